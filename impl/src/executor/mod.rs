@@ -1,0 +1,92 @@
+//! The port to whatever runs jobs.
+
+pub mod handler;
+
+use std::sync::Arc;
+
+pub use async_trait::async_trait;
+pub use jobproof_model::lifecycle::{AttemptId, ExecutorKind, Handle, Name, Outcome, Site};
+use jobproof_model::protocol::{ExecutorCall, Operation, Reply};
+pub use jobproof_model::protocol::{Observation, Profile, Progress, Work};
+
+/// The executor gave no answer. The call may have taken effect, or may yet.
+pub type CouldNotAsk = Box<dyn std::error::Error + Send + Sync>;
+
+/// The answer to a prepare or a submit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Created {
+    Execution(Handle),
+    /// Definitely not run, for this reason. When in doubt, return an error instead.
+    Refused(String),
+}
+
+/// Tells the node that an attempt's execution has started or ended. This only shortens waits.
+pub type News = Arc<dyn Fn(AttemptId) + Send + Sync>;
+
+/// Runs executions. Any call may be repeated, and may arrive after any other.
+///
+/// `held` and `local` executors implement `prepare`, `start` and `list`. One-shot executors
+/// implement `submit`, and `find` if they are `findable`.
+#[async_trait]
+pub trait Executor: Send + Sync + 'static {
+    fn profile(&self) -> Profile;
+
+    /// Called once, before any other call.
+    fn send_news_to(&mut self, _news: News) {}
+
+    /// Makes an execution that runs nothing until it is started.
+    async fn prepare(&self, _attempt: AttemptId, _work: Work) -> Result<Created, CouldNotAsk> {
+        unsupported("prepare")
+    }
+
+    /// Starts the execution, unless it was ever started, stopped or discarded.
+    async fn start(&self, _handle: &Handle) -> Result<Observation, CouldNotAsk> {
+        unsupported("start")
+    }
+
+    /// Every execution of this store that has not been discarded.
+    async fn list(&self) -> Result<Vec<(AttemptId, Handle)>, CouldNotAsk> {
+        unsupported("list")
+    }
+
+    /// Makes an execution that runs. It is called at most once for an attempt.
+    async fn submit(&self, _attempt: AttemptId, _work: Work) -> Result<Created, CouldNotAsk> {
+        unsupported("submit")
+    }
+
+    /// The execution that was submitted for this attempt, if it has arrived.
+    async fn find(&self, _attempt: AttemptId) -> Result<Option<Handle>, CouldNotAsk> {
+        unsupported("find")
+    }
+
+    async fn observe(&self, handle: &Handle) -> Result<Observation, CouldNotAsk>;
+
+    /// Tells the execution to end, and rules out a later start. It need not wait for the end.
+    async fn stop(&self, handle: &Handle) -> Result<Observation, CouldNotAsk>;
+
+    /// Ends the execution if it runs, and removes it. One that is missing is discarded already.
+    async fn discard(&self, handle: &Handle) -> Result<(), CouldNotAsk>;
+}
+
+fn unsupported<T>(call: &str) -> Result<T, CouldNotAsk> {
+    Err(format!("this executor does not implement `{call}`, which its kind needs").into())
+}
+
+/// Performs a call of the protocol.
+pub async fn perform(executor: &dyn Executor, call: ExecutorCall) -> Result<Reply, CouldNotAsk> {
+    let created = |created| match created {
+        Created::Execution(handle) => Reply::Handle(handle),
+        Created::Refused(why) => Reply::Refused(why.into()),
+    };
+    Ok(match call.operation {
+        Operation::Prepare(work) => created(executor.prepare(call.attempt, work).await?),
+        Operation::Submit(work) => created(executor.submit(call.attempt, work).await?),
+        Operation::Find => {
+            executor.find(call.attempt).await?.map_or(Reply::NotFound, Reply::Handle)
+        }
+        Operation::Start(handle) => Reply::Seen(executor.start(&handle).await?),
+        Operation::Observe(handle) => Reply::Seen(executor.observe(&handle).await?),
+        Operation::Stop(handle) => Reply::Seen(executor.stop(&handle).await?),
+        Operation::Discard(handle) => executor.discard(&handle).await.map(|()| Reply::Discarded)?,
+    })
+}

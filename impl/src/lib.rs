@@ -1,0 +1,36 @@
+//! A job manager that never submits a job twice and never loses a stop.
+//!
+//! Start at [`Manager`]. It runs a [`node::Node`] on tokio, against one [`store::Store`] and any
+//! number of [`executor::Executor`]s. Managers that share a store share its jobs.
+//!
+//! ```
+//! use jobproof_manager::{Manager, Spec, Status, store::MemoryStore};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), jobproof_manager::Error> {
+//! let manager = Manager::builder(MemoryStore::default())
+//!     .handler("greet", async |job| {
+//!         println!("Hello, {}", job.input());
+//!         Ok(())
+//!     })
+//!     .start()
+//!     .await?;
+//! let job = manager.submit_with_key("greet-ada", Spec::new("greet", "Ada")).await?;
+//! assert_eq!(manager.wait(job.id).await?.status(), Status::Succeeded);
+//! # Ok(()) }
+//! ```
+
+pub mod executor;
+pub mod node;
+mod runtime;
+pub mod store;
+
+pub use executor::handler::{HandlerResult, JobContext, Stopped};
+pub use jobproof_model::lifecycle::{
+    self, AttemptId, Job, JobId, Refusal, Spec, Status, StopResult, Timestamp,
+};
+pub use runtime::{Builder, Error, Manager};
+
+/// This machine's clock. Simulated code never calls it.
+fn wall_clock() -> Timestamp {
+    Timestamp::default() + std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

@@ -1,0 +1,58 @@
+//! What a node offers, and how often it does what.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jobproof_model::lifecycle::{Name, Spec};
+use jobproof_model::protocol::Profile;
+
+/// A node's settings. The intervals decide when it acts, never whether that is safe.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The same at every start of this node, and shared with no other. An earlier incarnation with
+    /// this name counts as silent at once.
+    pub name: Name,
+    pub executors: Vec<Profile>,
+    /// How many jobs of each pool this node runs at once.
+    pub pools: BTreeMap<Name, u32>,
+    /// How long a clean job stays on record.
+    pub retain: Duration,
+    /// How often to look for queued jobs and stops, if no hint comes.
+    pub poll_every: Duration,
+    /// How often to look at a live execution, if its executor sends no news.
+    pub observe_every: Duration,
+    /// How often to look for attempts without a node, stray executions, and jobs past retention.
+    pub patrol_every: Duration,
+    pub heartbeat_every: Duration,
+    /// How long after its last heartbeat the other nodes give up on this one.
+    pub silent_after: Duration,
+    /// How long a request keeps trying a store that fails.
+    pub request_timeout: Duration,
+    /// The longest pause between two tries of a store that fails.
+    pub store_pause_max: Duration,
+    /// The most requests in one batch, and the most jobs in one scan.
+    pub batch_max: u32,
+    pub batches_in_flight_max: u32,
+}
+
+impl Config {
+    pub const DEFAULT_SLOTS: u32 = 16;
+
+    pub fn new(name: impl Into<Name>) -> Self {
+        Self {
+            name: name.into(),
+            executors: Vec::new(),
+            pools: BTreeMap::from([(Spec::DEFAULT_POOL.into(), Self::DEFAULT_SLOTS)]),
+            retain: Duration::from_secs(7 * 24 * 3600),
+            poll_every: Duration::from_secs(1),
+            observe_every: Duration::from_secs(5),
+            patrol_every: Duration::from_secs(10),
+            heartbeat_every: Duration::from_secs(2),
+            silent_after: Duration::from_secs(30),
+            request_timeout: Duration::from_secs(10),
+            store_pause_max: Duration::from_secs(1),
+            batch_max: 1024,
+            batches_in_flight_max: 1,
+        }
+    }
+}

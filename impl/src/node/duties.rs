@@ -1,0 +1,166 @@
+//! What a node does unasked: heartbeats, polls and patrols, and the tasks that they turn up.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use jobproof_model::lifecycle::{AttemptId, Job, NodeId, Site};
+use jobproof_model::protocol::{Execution, Protocol, Task};
+
+use super::batcher::Waiter;
+use super::{Node, Output, Survey};
+use crate::store::{Heartbeat, NodeRecord, Request, Share};
+
+#[derive(Default)]
+pub(super) struct Duties {
+    /// `None` while a heartbeat is in flight.
+    heartbeat_at: Option<Duration>,
+    poll_at: Duration,
+    patrol_at: Duration,
+    lists_in_flight: usize,
+    /// As of the last heartbeat, in order.
+    live: Vec<NodeId>,
+}
+
+impl Duties {
+    pub fn poll_by(&mut self, time: Duration) {
+        self.poll_at = self.poll_at.min(time);
+    }
+}
+
+impl<P: Deref<Target: Protocol>> Node<P> {
+    /// When [`Node::tick`] next has something to do.
+    pub fn next_tick(&self) -> Duration {
+        let watch = self.watches.next_timer().map(|(time, _)| time);
+        let periodic = self.duties.poll_at.min(self.duties.patrol_at);
+        let timers = [self.duties.heartbeat_at, self.batcher.paused_until(), watch];
+        timers.into_iter().flatten().fold(periodic, Duration::min)
+    }
+
+    /// Does whatever has become due.
+    pub fn tick(&mut self) {
+        let now = self.time.elapsed;
+        self.batcher.tick(now);
+        if self.duties.heartbeat_at.take_if(|at| *at <= now).is_some() {
+            self.send_heartbeat();
+        }
+        if self.duties.poll_at <= now {
+            self.duties.poll_at = now + self.config.poll_every;
+            self.pools.rewind();
+            self.surveys.want(Survey::Stopping);
+        }
+        if self.duties.patrol_at <= now {
+            self.duties.patrol_at = now + self.config.patrol_every;
+            self.patrol();
+        }
+        while let Some((_, attempt)) = self.watches.next_timer().filter(|(time, _)| *time <= now) {
+            self.begin(Task::Drive(attempt));
+        }
+    }
+
+    /// Takes the answer to an [`Output::List`]: empty if the executor could not be asked.
+    pub fn listed(&mut self, executions: Vec<Execution>) {
+        self.duties.lists_in_flight -= 1;
+        for execution in executions {
+            if self.watches.get(execution.attempt).is_none() {
+                self.begin(Task::Sweep(execution));
+            }
+        }
+    }
+
+    /// The heartbeat that tells the other nodes not to wait for this one.
+    pub fn farewell(&self) -> Request {
+        self.heartbeat(Duration::ZERO)
+    }
+
+    pub(super) fn send_heartbeat(&mut self) {
+        self.batcher.push(Waiter::Heartbeat, self.heartbeat(self.config.silent_after));
+    }
+
+    fn heartbeat(&self, live_for: Duration) -> Request {
+        let (name, forget_after) = (self.config.name.clone(), self.config.retain);
+        Request::Heartbeat(Heartbeat { node: self.id, name, live_for, forget_after })
+    }
+
+    /// Takes the live nodes, or `None` if the heartbeat failed.
+    pub(super) fn heard_back(&mut self, live: Option<Vec<NodeRecord>>) {
+        let Some(live) = live else { return self.send_heartbeat() };
+        self.duties.heartbeat_at = Some(self.time.elapsed + self.config.heartbeat_every);
+        let live: Vec<NodeId> = live.iter().map(|node| node.id).collect();
+        if self.duties.live.iter().any(|node| !live.contains(node)) {
+            self.surveys.want(Survey::Watched);
+        }
+        self.duties.live = live;
+    }
+
+    /// Whether it falls to this node to watch what `launcher` launched.
+    pub(super) fn answers_for(&self, launcher: NodeId) -> bool {
+        launcher == self.id || !self.duties.live.contains(&launcher)
+    }
+
+    fn patrol(&mut self) {
+        self.surveys.want(Survey::Watched);
+        self.surveys.want(Survey::Expired);
+        let is_sweeping =
+            self.machines().any(|(_, machine)| matches!(machine.task, Task::Sweep(_)));
+        if self.duties.lists_in_flight == 0 && !is_sweeping {
+            for executor in self.config.executors.iter().filter(|e| !e.kind.is_one_shot()) {
+                self.duties.lists_in_flight += 1;
+                self.outputs.push_back(Output::List(executor.name.clone()));
+            }
+        }
+    }
+
+    pub(super) fn send_scans(&mut self) {
+        let Self { batcher, config, duties, .. } = self;
+        if duties.live.is_empty() {
+            return;
+        }
+        self.surveys.scan(config, |survey, scan| {
+            batcher.push(Waiter::Survey(survey), Request::Scan(scan));
+        });
+        // What an earlier incarnation left running takes its slots first.
+        if self.surveys.has_finished_once(Survey::Watched) && !self.is_draining {
+            let index = duties.live.iter().position(|&node| node == self.id).unwrap_or(0);
+            let share = Share { index: index as u32, of: duties.live.len() as u32 };
+            self.pools.scan(share, config.batch_max, |queue, scan| {
+                batcher.push(Waiter::Queue(queue), Request::Scan(scan));
+            });
+        }
+    }
+
+    pub(super) fn launch(&mut self, queue: usize, found: Option<Vec<Job>>) {
+        let found = found.filter(|_| !self.is_draining);
+        for job in self.pools.pick(queue, found, |job| self.watches.get(job.latest_id()).is_none())
+        {
+            self.drive(job.latest_id(), job, true);
+        }
+    }
+
+    pub(super) fn surveyed(&mut self, survey: Survey, page: Vec<Job>) {
+        self.surveys.scanned(survey, Some(&page), &self.config);
+        for job in page {
+            if survey == Survey::Expired {
+                let ticket = self.new_ticket();
+                self.begin_machine(ticket, Task::Expire(job.id), Some(job));
+            } else {
+                for (attempt, _) in job.numbered() {
+                    self.consider(attempt, &job);
+                }
+            }
+        }
+    }
+
+    /// An attempt is its launcher's business, unless that node is silent or a stop is waiting.
+    fn consider(&mut self, id: AttemptId, job: &Job) {
+        let Some(attempt) = job.attempt(id.number).filter(|attempt| !attempt.clean) else { return };
+        let Some(launch) = &attempt.launch else { return };
+        let is_ours = self.answers_for(launch.node);
+        let needs_look = match self.watches.get(id) {
+            Some(watch) => attempt.stop.is_some() && watch.version < job.version,
+            None => is_ours || attempt.stop.is_some() && launch.site != Site::Node,
+        };
+        if needs_look {
+            self.drive(id, job.clone(), is_ours && attempt.end.is_none());
+        }
+    }
+}

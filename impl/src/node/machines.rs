@@ -1,0 +1,147 @@
+//! Steps the protocol machines, and acts on how each one finishes.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use jobproof_model::lifecycle::{AttemptId, Job, Site, WriteId};
+use jobproof_model::protocol::{
+    Agenda, Answer, Call, Lane, Machine, Protocol, Reply, Rest, Stage, Step, Task,
+};
+
+use super::batcher::Waiter;
+use super::{Node, Output, Ticket, backoff};
+use crate::store::Request;
+
+const TROUBLE_PAUSE_FIRST: Duration = Duration::from_millis(50);
+/// 2^64 divided by the golden ratio: multiplying by it spreads numbers evenly.
+const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+impl<P: Deref<Target: Protocol>> Node<P> {
+    /// `record` spares the machine its first read, if a scan has just made it.
+    pub(super) fn begin_machine(&mut self, ticket: Ticket, task: Task, record: Option<Job>) {
+        if self.store_time.is_none() {
+            // Until the store has told the time, a deadline would mean nothing.
+            return self.finish(ticket, task, Answer::Rest(Rest::Troubled));
+        }
+        // Each node counts up from a point of its own, far from every other's.
+        let write = WriteId(self.id.0.wrapping_mul(SPREAD).wrapping_add(ticket.0));
+        let (place, now) = ((self.id, &self.config.executors[..]), self.now());
+        let step = match (Machine::begin(&*self.protocol, task, write, place, now), record) {
+            (Step::Waiting(machine), Some(job)) => {
+                machine.step(&*self.protocol, Reply::Record(Some(job)), place, now)
+            }
+            (step, _) => step,
+        };
+        self.carry_out(ticket, step, self.time.elapsed);
+    }
+
+    pub(super) fn step_machine(&mut self, ticket: Ticket, reply: Reply) {
+        let Some((machine, began)) = self.machines.remove(&ticket) else { return };
+        if let (Reply::Committed(inserted), Some(job)) = (&reply, machine.stage.job()) {
+            self.outputs.push_back(Output::Changed(inserted.first().copied().unwrap_or(job.id)));
+            if !matches!(machine.stage, Stage::Deleting(_)) {
+                self.follow_up(job);
+            }
+        }
+        let (place, now) = ((self.id, &self.config.executors[..]), self.now());
+        let step = machine.step(&*self.protocol, reply, place, now);
+        self.carry_out(ticket, step, began);
+    }
+
+    /// Dropping a request's machine is as safe as a crash, and tells its user to ask again.
+    pub(super) fn store_failed(&mut self, ticket: Ticket) {
+        let is_overdue = self.machines.get(&ticket).is_some_and(|(machine, began)| {
+            machine.task.is_request() && *began + self.config.request_timeout <= self.time.elapsed
+        });
+        if is_overdue {
+            self.machines.remove(&ticket);
+            self.outputs.push_back(Output::Answer(ticket, Answer::Rest(Rest::Troubled)));
+        } else {
+            self.step_machine(ticket, Reply::Unanswered);
+        }
+    }
+
+    /// A node gets no hint of its own writes, so it acts on them here.
+    fn follow_up(&mut self, written: &Job) {
+        match Agenda::of(written).lane {
+            Some((lane, _)) if lane == Lane::CLEAN => {}
+            Some((lane, _)) if lane == Lane::STOPPING => self.surveys.want(super::Survey::Stopping),
+            Some((lane, due)) if due <= self.now().store => self.pools.wake(Some(&lane)),
+            Some((_, due)) => self.duties.poll_by(self.time.elapsed + due.since(self.now().store)),
+            None => {}
+        }
+    }
+
+    fn carry_out(&mut self, ticket: Ticket, step: Step, began: Duration) {
+        match step {
+            Step::Waiting(machine) => {
+                match machine.call() {
+                    Call::Store(call) => {
+                        self.batcher.push(Waiter::Machine(ticket), Request::Call(call))
+                    }
+                    Call::Executor(call) => self.outputs.push_back(Output::Executor(ticket, call)),
+                }
+                self.machines.insert(ticket, (machine, began));
+            }
+            Step::Done(task, answer) => self.finish(ticket, task, answer),
+        }
+    }
+
+    fn finish(&mut self, ticket: Ticket, task: Task, answer: Answer) {
+        match (task, answer) {
+            (Task::Drive(attempt), Answer::Rest(rest)) => self.rest(attempt, rest),
+            (task, answer) if task.is_request() => {
+                self.outputs.push_back(Output::Answer(ticket, answer))
+            }
+            _ => {}
+        }
+    }
+
+    /// Begins to drive an attempt from a record that a scan has just returned.
+    pub(super) fn drive(&mut self, attempt: AttemptId, job: Job, takes_slot: bool) {
+        let may_begin = self.watches.claim(attempt);
+        let executor = self.config.executors.iter().find(|e| e.name == job.spec.executor);
+        if let Some(watch) = self.watches.get_mut(attempt) {
+            watch.pool = self.pools.of(&job);
+            watch.version = job.version;
+            watch.is_local |= takes_slot && executor.is_some_and(|e| e.site == Site::Node);
+        }
+        if may_begin {
+            self.set_slot(attempt, takes_slot);
+            let ticket = self.new_ticket();
+            self.begin_machine(ticket, Task::Drive(attempt), Some(job));
+        }
+    }
+
+    fn rest(&mut self, attempt: AttemptId, rest: Rest) {
+        let (now, observe_every) = (self.now(), self.config.observe_every);
+        let Some(watch) = self.watches.get_mut(attempt) else { return };
+        let troubles = std::mem::take(&mut watch.troubles);
+        let pause = match rest {
+            Rest::Settled => {
+                self.set_slot(attempt, false);
+                return self.watches.forget(attempt);
+            }
+            Rest::Troubled => {
+                watch.troubles = troubles + 1;
+                backoff(TROUBLE_PAUSE_FIRST, troubles, observe_every)
+            }
+            Rest::Waiting { until, launcher } => {
+                watch.is_local &= launcher.is_none_or(|node| node == self.id);
+                self.set_slot(attempt, launcher.is_some_and(|node| self.answers_for(node)));
+                until.map_or(observe_every, |until| until.since(now.store).min(observe_every))
+            }
+        };
+        self.watches.rest(attempt, self.time.elapsed, self.time.elapsed + pause);
+    }
+
+    fn set_slot(&mut self, attempt: AttemptId, holds_slot: bool) {
+        let Some(watch) = self.watches.get_mut(attempt) else { return };
+        let Some(pool) = watch.pool else { return };
+        match (std::mem::replace(&mut watch.holds_slot, holds_slot), holds_slot) {
+            (false, true) => self.pools.occupy(pool),
+            (true, false) => self.pools.release(pool),
+            _ => {}
+        }
+    }
+}

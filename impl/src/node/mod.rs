@@ -1,0 +1,229 @@
+//! One node: many protocol machines, with pools, timers, batching and back-off, and no I/O.
+//!
+//! The caller passes in the time and performs every effect. After any input, it should:
+//!
+//! 1. perform each [`Node::next_output`], and send each [`Node::next_batch`] to the store;
+//! 2. pass each reply back, exactly once, even if that is to say that none came;
+//! 3. call [`Node::tick`] no later than [`Node::next_tick`].
+
+mod batcher;
+mod config;
+mod duties;
+mod machines;
+mod pools;
+mod surveys;
+mod watches;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+pub use batcher::{Batch, Receipt};
+use batcher::{Batcher, Waiter};
+pub use config::Config;
+use duties::Duties;
+use jobproof_model::lifecycle::{AttemptId, JobId, Name, NodeId, Timestamp};
+use jobproof_model::protocol::{Answer, ExecutorCall, Machine, Now, Protocol, Reply, Task};
+use pools::Pools;
+use surveys::{Survey, Surveys};
+use watches::Watches;
+
+use crate::store::{Executed, Request, Response, StoreError};
+
+/// Names a task or a query for as long as it is under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(u64);
+
+/// A reading of the node's two clocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Time {
+    /// Since the node started, by a clock that does not jump.
+    pub elapsed: Duration,
+    pub wall: Timestamp,
+}
+
+/// Something for the caller to do.
+#[derive(Debug)]
+pub enum Output {
+    /// Call the executor, and pass its reply to [`Node::executor_replied`].
+    Executor(Ticket, ExecutorCall),
+    /// List this executor's executions, and pass them to [`Node::listed`].
+    List(Name),
+    /// The answer to a user's request.
+    Answer(Ticket, Answer),
+    /// The answer to a [`Node::query`].
+    Queried(Ticket, Result<Response, StoreError>),
+    /// This node has changed the job's record.
+    Changed(JobId),
+}
+
+/// A job manager with no I/O of its own. `P` points to its protocol.
+pub struct Node<P> {
+    protocol: P,
+    id: NodeId,
+    config: Config,
+    time: Time,
+    /// The store's time in the last reply, and when that came.
+    store_time: Option<(Timestamp, Duration)>,
+    last_ticket: u64,
+    /// Each with the time at which its task began.
+    machines: BTreeMap<Ticket, (Machine, Duration)>,
+    batcher: Batcher,
+    pools: Pools,
+    surveys: Surveys,
+    watches: Watches,
+    duties: Duties,
+    outputs: VecDeque<Output>,
+    is_draining: bool,
+}
+
+impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
+    /// `id` must be new at every start. Its first batch carries its first heartbeat.
+    pub fn new(protocol: P, id: NodeId, config: Config) -> Self {
+        let mut node = Self {
+            protocol,
+            id,
+            time: Time::default(),
+            store_time: None,
+            last_ticket: 0,
+            machines: BTreeMap::new(),
+            batcher: Batcher::default(),
+            pools: Pools::new(&config),
+            surveys: Surveys::default(),
+            watches: Watches::default(),
+            duties: Duties::default(),
+            outputs: VecDeque::new(),
+            is_draining: false,
+            config,
+        };
+        node.send_heartbeat();
+        node
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    /// Sets the time for the inputs that follow.
+    pub fn set_time(&mut self, time: Time) {
+        self.time = time;
+    }
+
+    /// The time as this node's machines see it.
+    pub fn now(&self) -> Now {
+        let (store, read_at) = self.store_time.unwrap_or_default();
+        let elapsed = self.time.elapsed;
+        let store = store + elapsed.saturating_sub(read_at) - read_at.saturating_sub(elapsed);
+        Now { wall: self.time.wall, store }
+    }
+
+    /// Begins a task. A user's request is answered by an [`Output::Answer`].
+    pub fn begin(&mut self, task: Task) -> Ticket {
+        let ticket = self.new_ticket();
+        if !matches!(task, Task::Drive(attempt) if !self.watches.claim(attempt)) {
+            self.begin_machine(ticket, task, None);
+        }
+        ticket
+    }
+
+    /// Sends a request along with the next batch. It is answered by an [`Output::Queried`].
+    pub fn query(&mut self, request: Request) -> Ticket {
+        let ticket = self.new_ticket();
+        self.batcher.push(Waiter::Query(ticket), request);
+        ticket
+    }
+
+    /// A hint that somebody else has written to the store.
+    pub fn store_changed(&mut self) {
+        self.pools.wake(None);
+        self.surveys.want(Survey::Stopping);
+    }
+
+    /// A hint that the execution of this attempt has started or ended.
+    pub fn execution_changed(&mut self, attempt: AttemptId) {
+        if self.watches.get(attempt).is_some() {
+            self.begin(Task::Drive(attempt));
+        }
+    }
+
+    pub fn executor_replied(&mut self, ticket: Ticket, reply: Reply) {
+        self.step_machine(ticket, reply);
+    }
+
+    pub fn store_replied(&mut self, receipt: Receipt, executed: Result<Executed, StoreError>) {
+        match executed {
+            Ok(Executed { now, responses }) => {
+                self.batcher.succeeded();
+                self.store_time = Some((now, self.time.elapsed));
+                for (waiter, response) in receipt.0.into_iter().zip(responses) {
+                    self.deliver(waiter, Ok(response));
+                }
+            }
+            Err(error) => {
+                self.batcher.failed(self.time.elapsed, self.config.store_pause_max);
+                for waiter in receipt.0 {
+                    self.deliver(waiter, Err(error.clone()));
+                }
+            }
+        }
+    }
+
+    pub fn next_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    pub fn next_batch(&mut self) -> Option<Batch> {
+        if !self.batcher.may_send(self.config.batches_in_flight_max) {
+            return None;
+        }
+        // Scans go last, so that they see the writes of their own batch.
+        self.send_scans();
+        self.batcher.take(self.config.batch_max)
+    }
+
+    /// Launches nothing more from now on.
+    pub fn drain(&mut self) {
+        self.is_draining = true;
+    }
+
+    /// Whether the node can end now without losing an outcome or leaving a step half done.
+    pub fn is_drained(&self) -> bool {
+        self.is_draining && self.machines.is_empty() && !self.watches.any_local()
+    }
+
+    /// The tasks under way, oldest first.
+    pub fn machines(&self) -> impl Iterator<Item = (Ticket, &Machine)> {
+        self.machines.iter().map(|(&ticket, (machine, _))| (ticket, machine))
+    }
+
+    pub fn machine(&self, ticket: Ticket) -> Option<&Machine> {
+        self.machines.get(&ticket).map(|(machine, _)| machine)
+    }
+
+    fn new_ticket(&mut self) -> Ticket {
+        self.last_ticket += 1;
+        Ticket(self.last_ticket)
+    }
+
+    fn deliver(&mut self, waiter: Waiter, response: Result<Response, StoreError>) {
+        match (waiter, response) {
+            (Waiter::Query(ticket), response) => {
+                self.outputs.push_back(Output::Queried(ticket, response));
+            }
+            (Waiter::Machine(ticket), Ok(Response::Reply(reply))) => {
+                self.step_machine(ticket, reply)
+            }
+            (Waiter::Machine(ticket), _) => self.store_failed(ticket),
+            (Waiter::Heartbeat, Ok(Response::Nodes(live))) => self.heard_back(Some(live)),
+            (Waiter::Heartbeat, _) => self.heard_back(None),
+            (Waiter::Queue(queue), Ok(Response::Jobs(jobs))) => self.launch(queue, Some(jobs)),
+            (Waiter::Queue(queue), _) => self.launch(queue, None),
+            (Waiter::Survey(survey), Ok(Response::Jobs(jobs))) => self.surveyed(survey, jobs),
+            (Waiter::Survey(survey), _) => self.surveys.scanned(survey, None, &self.config),
+        }
+    }
+}
+
+/// `first`, doubled for each failure so far, up to `max`.
+fn backoff(first: Duration, failures: u32, max: Duration) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(failures)).min(max)
+}

@@ -1,0 +1,225 @@
+//! Feeds a node its inputs and the time, and performs its outputs. It decides nothing.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use jobproof_model::lifecycle::{AttemptId, JobId, Name};
+use jobproof_model::protocol::{Answer, Execution, Jobproof, Reply, Task};
+use rustc_hash::FxHashMap;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::Error;
+use crate::executor::{self, CouldNotAsk, Executor};
+use crate::node::{Batch, Node, Output, Receipt, Ticket, Time};
+use crate::store::{Executed, Request, Response, StoreError};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a subscriber trusts the hints before it looks for itself.
+const SUBSCRIPTION: Duration = Duration::from_secs(1);
+const INPUTS_AT_ONCE: usize = 4096;
+
+pub(super) type Replier<T> = oneshot::Sender<Result<T, Error>>;
+
+pub(super) enum Input {
+    Request(Task, Replier<Answer>),
+    Query(Request, Replier<Response>),
+    /// Fires by being dropped, when the job may have changed.
+    Subscribe(JobId, oneshot::Sender<()>),
+    /// Fires by being dropped, when the loop ends.
+    Drain(oneshot::Sender<()>),
+    StoreReplied(Receipt, Result<Executed, StoreError>),
+    StoreChanged,
+    ExecutorReplied(Ticket, Reply),
+    Listed(Vec<Execution>),
+    ExecutionChanged(AttemptId),
+}
+
+pub(super) struct EventLoop {
+    node: Node<&'static Jobproof>,
+    executors: BTreeMap<Name, Arc<dyn Executor>>,
+    batches: std::sync::mpsc::Sender<Batch>,
+    inputs: UnboundedSender<Input>,
+    started: Instant,
+    calls: JoinSet<()>,
+    requests: FxHashMap<Ticket, Replier<Answer>>,
+    queries: FxHashMap<Ticket, Replier<Response>>,
+    subscribers: FxHashMap<JobId, Vec<oneshot::Sender<()>>>,
+    drainers: Vec<oneshot::Sender<()>>,
+    store_error: Option<StoreError>,
+}
+
+impl EventLoop {
+    pub fn new(
+        node: Node<&'static Jobproof>,
+        executors: BTreeMap<Name, Arc<dyn Executor>>,
+        batches: std::sync::mpsc::Sender<Batch>,
+        inputs: UnboundedSender<Input>,
+    ) -> Self {
+        Self {
+            node,
+            executors,
+            batches,
+            inputs,
+            started: Instant::now(),
+            calls: JoinSet::new(),
+            requests: FxHashMap::default(),
+            queries: FxHashMap::default(),
+            subscribers: FxHashMap::default(),
+            drainers: Vec::new(),
+            store_error: None,
+        }
+    }
+
+    pub async fn run(mut self, mut inbox: UnboundedReceiver<Input>) {
+        tracing::info!(id = %self.node.id(), "started");
+        let mut inputs = Vec::new();
+        let mut farewell: Option<oneshot::Receiver<_>> = None;
+        let mut subscriptions_end = Instant::now();
+        loop {
+            if subscriptions_end <= Instant::now() {
+                subscriptions_end = Instant::now() + SUBSCRIPTION;
+                self.subscribers.clear();
+            }
+            self.node.set_time(Time { elapsed: self.started.elapsed(), wall: crate::wall_clock() });
+            inputs.drain(..).for_each(|input| self.take(input));
+            self.node.tick();
+            if farewell.is_none() && self.node.is_drained() {
+                let (replier, reply) = oneshot::channel();
+                self.take(Input::Query(self.node.farewell(), replier));
+                farewell = Some(reply);
+            }
+            self.perform();
+            if farewell.as_mut().is_some_and(|reply| reply.try_recv().is_ok()) {
+                return tracing::info!("shut down");
+            }
+            let next_tick = subscriptions_end.min(self.started + self.node.next_tick());
+            let _ =
+                tokio::time::timeout_at(next_tick, inbox.recv_many(&mut inputs, INPUTS_AT_ONCE))
+                    .await;
+        }
+    }
+
+    fn take(&mut self, input: Input) {
+        match input {
+            Input::Request(_, replier) if self.node.is_drained() => drop(replier),
+            Input::Request(task, replier) => {
+                drop(self.requests.insert(self.node.begin(task), replier))
+            }
+            Input::Query(request, replier) => {
+                drop(self.queries.insert(self.node.query(request), replier))
+            }
+            Input::Subscribe(job, subscriber) => {
+                self.subscribers.entry(job).or_default().push(subscriber)
+            }
+            Input::Drain(drainer) => {
+                self.drainers.push(drainer);
+                self.node.drain();
+            }
+            Input::StoreReplied(receipt, executed) => {
+                self.note_store_health(executed.as_ref().err());
+                self.node.store_replied(receipt, executed);
+            }
+            Input::StoreChanged => {
+                self.subscribers.clear();
+                self.node.store_changed();
+            }
+            Input::ExecutorReplied(ticket, reply) => self.node.executor_replied(ticket, reply),
+            Input::Listed(executions) => self.node.listed(executions),
+            Input::ExecutionChanged(attempt) => self.node.execution_changed(attempt),
+        }
+    }
+
+    fn note_store_health(&mut self, error: Option<&StoreError>) {
+        match (error, &self.store_error) {
+            (Some(error), last) if last.as_ref() != Some(error) => {
+                tracing::warn!(%error, "the store fails; trying again");
+            }
+            (None, Some(_)) => tracing::info!("the store works again"),
+            _ => {}
+        }
+        self.store_error = error.cloned();
+    }
+
+    fn perform(&mut self) {
+        while let Some(batch) = self.node.next_batch() {
+            self.batches.send(batch).expect("the store's thread has panicked");
+        }
+        while self.calls.try_join_next().is_some() {}
+        while let Some(output) = self.node.next_output() {
+            match output {
+                Output::Executor(ticket, call) => {
+                    let executor = self.executors[&call.executor].clone();
+                    let span = tracing::info_span!("call", job = %call.attempt.job, executor = %call.executor);
+                    self.ask(
+                        async move { executor::perform(&*executor, call).await },
+                        move |reply| {
+                            Input::ExecutorReplied(ticket, reply.unwrap_or(Reply::Unanswered))
+                        },
+                        span,
+                    );
+                }
+                Output::List(name) => {
+                    let executor = self.executors[&name].clone();
+                    let span = tracing::info_span!("list", executor = %name);
+                    let named = move |(attempt, handle)| Execution {
+                        executor: name.clone(),
+                        attempt,
+                        handle,
+                    };
+                    self.ask(
+                        async move { executor.list().await },
+                        move |listed| {
+                            Input::Listed(listed.into_iter().flatten().map(named).collect())
+                        },
+                        span,
+                    );
+                }
+                Output::Answer(ticket, answer) => {
+                    let answer = match answer {
+                        Answer::Refused(refusal) => Err(refusal.into()),
+                        Answer::Rest(_) => {
+                            Err(self.store_error.clone().map_or(Error::ShutDown, Error::Store))
+                        }
+                        answer => Ok(answer),
+                    };
+                    self.requests.remove(&ticket).map(|replier| replier.send(answer));
+                }
+                Output::Queried(ticket, response) => {
+                    let response = response.map_err(Error::Store);
+                    self.queries.remove(&ticket).map(|replier| replier.send(response));
+                }
+                Output::Changed(job) => {
+                    tracing::debug!(%job, "record written");
+                    self.subscribers.remove(&job);
+                }
+            }
+        }
+    }
+
+    /// Makes an executor call, and always comes back with an input: an error, a panic and a
+    /// timeout all mean "could not ask".
+    fn ask<T: Send>(
+        &mut self,
+        call: impl Future<Output = Result<T, CouldNotAsk>> + Send + 'static,
+        input: impl FnOnce(Option<T>) -> Input + Send + 'static,
+        span: tracing::Span,
+    ) {
+        let inputs = self.inputs.clone();
+        let asking = async move {
+            let answer = tokio::time::timeout(CALL_TIMEOUT, AssertUnwindSafe(call).catch_unwind())
+                .await
+                .unwrap_or_else(|_| Ok(Err("the call timed out".into())))
+                .unwrap_or_else(|_| Err("the call panicked".into()))
+                .inspect_err(|error| tracing::warn!(%error, "could not ask the executor"));
+            let _ = inputs.send(input(answer.ok()));
+        };
+        self.calls.spawn(asking.instrument(span));
+    }
+}

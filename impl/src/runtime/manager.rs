@@ -1,0 +1,193 @@
+//! The handle through which a program submits, stops and watches jobs.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use jobproof_model::lifecycle::{
+    AttemptId, Job, JobId, Name, NodeId, Refusal, Spec, StopResult, check_key,
+};
+use jobproof_model::protocol::{Answer, Reply, StoreCall, Task};
+use smol_str::format_smolstr;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::event_loop::{Input, Replier};
+use super::{Builder, Error};
+use crate::store::{Request, Response, Store};
+
+/// How many submissions of one bulk are under way at once, so that other work gets its turn.
+const BULK_CHUNK: usize = 2048;
+
+/// A running node. Clones are cheap, and share it.
+///
+/// Dropping the last clone ends the node as a crash would: its handlers are dropped, and their
+/// attempts become `lost`. [`Manager::shutdown`] lets them finish.
+#[derive(Clone, Debug)]
+pub struct Manager(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    id: NodeId,
+    inputs: UnboundedSender<Input>,
+    keys_minted: AtomicU64,
+    _event_loop: AbortOnDropHandle<()>,
+}
+
+impl Manager {
+    pub fn builder(store: impl Store) -> Builder {
+        Builder::new(Box::new(store))
+    }
+
+    pub(super) fn new(id: NodeId, inputs: UnboundedSender<Input>, task: JoinHandle<()>) -> Self {
+        let _event_loop = AbortOnDropHandle::new(task);
+        Self(Arc::new(Shared { id, inputs, keys_minted: AtomicU64::new(0), _event_loop }))
+    }
+
+    /// Submits a new job, and returns once it is durable. Each call makes another job: to be able
+    /// to repeat a call that failed, use [`Manager::submit_with_key`].
+    pub async fn submit(&self, spec: Spec) -> Result<Job, Error> {
+        self.submit_with_key(self.mint_key(), spec).await
+    }
+
+    /// Submits a job, unless one has this key already: that one is returned if its spec is the
+    /// same, and otherwise the call is refused.
+    pub async fn submit_with_key(&self, key: impl Into<Name>, spec: Spec) -> Result<Job, Error> {
+        self.request(submission(key.into(), spec)?).await.map(job_in)
+    }
+
+    /// Submits many jobs in few commits, each with its key or with none. Each has a result of its
+    /// own, in order.
+    pub async fn submit_all(
+        &self,
+        jobs: impl IntoIterator<Item = (Option<Name>, Spec)>,
+    ) -> Vec<Result<Job, Error>> {
+        let mut results = Vec::new();
+        let mut under_way = std::collections::VecDeque::new();
+        let mut jobs = jobs.into_iter().fuse();
+        loop {
+            under_way.extend(jobs.by_ref().take(BULK_CHUNK - under_way.len()).map(
+                |(key, spec)| {
+                    submission(key.unwrap_or_else(|| self.mint_key()), spec)
+                        .map(|task| self.request(task))
+                },
+            ));
+            match under_way.pop_front() {
+                Some(Ok(answer)) => results.push(answer.await.map(job_in)),
+                Some(Err(invalid)) => results.push(Err(invalid)),
+                None => return results,
+            }
+        }
+    }
+
+    /// Asks the job to stop, whichever node runs it, and returns once the request is durable.
+    pub async fn stop(&self, job: JobId) -> Result<(StopResult, Job), Error> {
+        self.request_stop(job, false).await
+    }
+
+    /// Gives up on the job's execution: the attempt is `lost` at once, and the execution is still
+    /// stopped if it can ever be reached.
+    pub async fn force_stop(&self, job: JobId) -> Result<(StopResult, Job), Error> {
+        self.request_stop(job, true).await
+    }
+
+    /// Adds an attempt to a job that failed, was stopped or was lost. `after` is its latest attempt,
+    /// [`Job::latest_id`], so that a repeated or concurrent restart adds no second one.
+    pub async fn restart(&self, after: AttemptId) -> Result<Job, Error> {
+        self.request(Task::Restart(after)).await.map(job_in)
+    }
+
+    /// Closes an ended job to restarts.
+    pub async fn abandon(&self, job: JobId) -> Result<Job, Error> {
+        self.request(Task::Abandon(job)).await.map(job_in)
+    }
+
+    /// The job as the store has it now.
+    pub async fn job(&self, id: JobId) -> Result<Job, Error> {
+        match self.query(Request::Call(StoreCall::Read(id))).await? {
+            Response::Reply(Reply::Record(Some(job))) => Ok(job),
+            _ => Err(Refusal::NoSuchJob.into()),
+        }
+    }
+
+    /// Waits until the job has ended, with no retry left to run.
+    pub async fn wait(&self, id: JobId) -> Result<Job, Error> {
+        self.wait_until(id, Job::has_ended).await
+    }
+
+    /// Waits until the job satisfies `condition`, riding out failures of the store. A state that
+    /// passes quickly may be missed.
+    pub async fn wait_until(
+        &self,
+        id: JobId,
+        condition: impl Fn(&Job) -> bool,
+    ) -> Result<Job, Error> {
+        loop {
+            let (subscriber, changed) = oneshot::channel();
+            let _ = self.0.inputs.send(Input::Subscribe(id, subscriber));
+            match self.job(id).await {
+                Ok(job) if !condition(&job) => {}
+                Err(Error::Store(_)) => {}
+                result => return result,
+            }
+            let _ = changed.await;
+        }
+    }
+
+    /// Launches nothing more, waits for this node's handlers to end, and then ends the node.
+    /// Executions outside the node go on, and are adopted by the next node that can reach them.
+    pub async fn shutdown(&self) {
+        let (drainer, drained) = oneshot::channel();
+        let _ = self.0.inputs.send(Input::Drain(drainer));
+        let _ = drained.await;
+    }
+
+    pub(super) async fn reach_store(&self) -> Result<(), Error> {
+        self.query(Request::Call(StoreCall::IsSilent(self.0.id))).await.map(drop)
+    }
+
+    /// Keys of one node sort in the order of their minting, which keeps their index compact.
+    fn mint_key(&self) -> Name {
+        let count = self.0.keys_minted.fetch_add(1, Ordering::Relaxed);
+        format_smolstr!("{}-{count:06x}", self.0.id)
+    }
+
+    async fn request_stop(&self, job: JobId, force: bool) -> Result<(StopResult, Job), Error> {
+        match self.request(Task::Stop { job, force }).await? {
+            Answer::Stop(result, job) => Ok((result, job)),
+            other => unreachable!("a stop was answered with {other:?}"),
+        }
+    }
+
+    fn request(&self, task: Task) -> impl Future<Output = Result<Answer, Error>> + use<> {
+        self.send(|replier| Input::Request(task, replier))
+    }
+
+    async fn query(&self, request: Request) -> Result<Response, Error> {
+        self.send(|replier| Input::Query(request, replier)).await
+    }
+
+    /// Sends the input now, and not when the reply is first awaited.
+    fn send<T, F: FnOnce(Replier<T>) -> Input>(
+        &self,
+        input: F,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, F> {
+        let (replier, reply) = oneshot::channel();
+        let _ = self.0.inputs.send(input(replier));
+        async { reply.await.unwrap_or(Err(Error::ShutDown)) }
+    }
+}
+
+fn submission(key: Name, spec: Spec) -> Result<Task, Error> {
+    check_key(&key)?;
+    spec.check()?;
+    Ok(Task::Submit { key, spec: Arc::new(spec) })
+}
+
+fn job_in(answer: Answer) -> Job {
+    match answer {
+        Answer::Job(job) => job,
+        other => unreachable!("a request for a job was answered with {other:?}"),
+    }
+}

@@ -1,0 +1,45 @@
+//! Runs the store on a thread of its own, since its calls block.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::Error;
+use super::event_loop::Input;
+use crate::node::Batch;
+use crate::store::Store;
+
+/// How soon a node hears of another's write.
+const HINT_EVERY: Duration = Duration::from_millis(10);
+
+/// The thread ends when the returned sender is dropped.
+pub(super) fn spawn(
+    mut store: Box<dyn Store>,
+    inputs: UnboundedSender<Input>,
+) -> Result<mpsc::Sender<Batch>, Error> {
+    let (batches, inbox) = mpsc::channel::<Batch>();
+    let serve = move || {
+        let mut hint_at = Instant::now();
+        loop {
+            match inbox.recv_timeout(hint_at.saturating_duration_since(Instant::now())) {
+                Ok(Batch { requests, receipt }) => {
+                    let _ = inputs.send(Input::StoreReplied(receipt, store.execute(requests)));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if hint_at <= Instant::now() {
+                hint_at = Instant::now() + HINT_EVERY;
+                if store.has_changed() {
+                    let _ = inputs.send(Input::StoreChanged);
+                }
+            }
+        }
+    };
+    std::thread::Builder::new()
+        .name("jobproof-store".into())
+        .spawn(serve)
+        .map_err(|error| Error::Config(format!("cannot start the store's thread: {error}")))?;
+    Ok(batches)
+}

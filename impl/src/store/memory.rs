@@ -1,0 +1,154 @@
+//! A store that lasts as long as its process.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use jobproof_model::lifecycle::{Job, JobId, Name, NodeId, Timestamp, Version};
+use jobproof_model::protocol::{Agenda, Lane};
+
+use super::tables::{self, Result, Tables};
+use super::{Clock, Executed, Heartbeat, NodeRecord, Request, Scan, Store};
+
+/// Keeps jobs in memory. Its clones are connections to the same store.
+#[derive(Clone)]
+pub struct MemoryStore {
+    shared: Arc<Mutex<Memory>>,
+    clock: Clock,
+    batches_seen: u64,
+}
+
+#[derive(Default)]
+struct Memory {
+    jobs: BTreeMap<JobId, Job>,
+    keys: BTreeMap<Name, JobId>,
+    lanes: BTreeMap<Lane, BTreeSet<(Timestamp, JobId)>>,
+    watched: BTreeSet<JobId>,
+    nodes: BTreeMap<NodeId, NodeRecord>,
+    last_id: u64,
+    batches_written: u64,
+}
+
+impl Default for MemoryStore {
+    fn default() -> Self {
+        Self::with_clock(Arc::new(crate::wall_clock))
+    }
+}
+
+impl MemoryStore {
+    pub fn with_clock(clock: Clock) -> Self {
+        Self { shared: Arc::default(), clock, batches_seen: 0 }
+    }
+}
+
+fn lock(shared: &Mutex<Memory>) -> MutexGuard<'_, Memory> {
+    shared.lock().expect("no batch panics half way")
+}
+
+impl Store for MemoryStore {
+    fn execute(&mut self, batch: Vec<Request>) -> Result<Executed> {
+        let mut memory = lock(&self.shared);
+        if batch.iter().any(Request::writes) {
+            memory.batches_written += 1;
+            self.batches_seen += 1;
+        }
+        tables::execute(&mut *memory, &batch, (self.clock)())
+    }
+
+    fn has_changed(&mut self) -> bool {
+        let written = lock(&self.shared).batches_written;
+        std::mem::replace(&mut self.batches_seen, written) != written
+    }
+}
+
+impl Memory {
+    fn put(&mut self, job: Job) {
+        let Agenda { lane, watched } = Agenda::of(&job);
+        if let Some((lane, due)) = lane {
+            self.lanes.entry(lane).or_default().insert((due, job.id));
+        }
+        if watched {
+            self.watched.insert(job.id);
+        }
+        self.jobs.insert(job.id, job);
+    }
+
+    fn take(&mut self, id: JobId, version: Version) -> Option<Job> {
+        self.jobs.get(&id).filter(|job| job.version == version)?;
+        let job = self.jobs.remove(&id)?;
+        if let Some((lane, due)) = Agenda::of(&job).lane {
+            self.lanes.entry(lane).or_default().remove(&(due, id));
+        }
+        self.watched.remove(&id);
+        Some(job)
+    }
+
+    fn records(&self, ids: impl Iterator<Item = JobId>, limit: u32) -> Vec<Job> {
+        ids.take(limit as usize).map(|id| self.jobs[&id].clone()).collect()
+    }
+}
+
+impl Tables for Memory {
+    fn job(&mut self, id: JobId) -> Result<Option<Job>> {
+        Ok(self.jobs.get(&id).cloned())
+    }
+
+    fn job_with_key(&mut self, key: &str) -> Result<Option<Job>> {
+        Ok(self.keys.get(key).map(|id| self.jobs[id].clone()))
+    }
+
+    fn insert(&mut self, job: &Job) -> Result<Option<JobId>> {
+        if self.keys.contains_key(&job.key) {
+            return Ok(None);
+        }
+        self.last_id += 1;
+        let id = JobId(self.last_id);
+        self.keys.insert(job.key.clone(), id);
+        self.put(Job { id, version: Version::default(), ..job.clone() });
+        Ok(Some(id))
+    }
+
+    fn update(&mut self, job: &Job) -> Result<bool> {
+        let Some(old) = self.take(job.id, job.version) else { return Ok(false) };
+        let (attempts, abandoned_at) = (job.attempts.clone(), job.abandoned_at);
+        self.put(Job { version: Version(old.version.0 + 1), attempts, abandoned_at, ..old });
+        Ok(true)
+    }
+
+    fn delete(&mut self, id: JobId, version: Version) -> Result<bool> {
+        Ok(self.take(id, version).and_then(|job| self.keys.remove(&job.key)).is_some())
+    }
+
+    fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>> {
+        Ok(match scan {
+            Scan::Lane { lane, age, after, share, limit } => {
+                let from = after.map_or(Bound::Unbounded, Bound::Excluded);
+                let entries = self.lanes.get(lane).into_iter();
+                let ids = entries
+                    .flat_map(|entries| entries.range((from, Bound::Unbounded)))
+                    .take_while(|(due, _)| *due <= now - *age)
+                    .map(|&(_, id)| id)
+                    .filter(|id| id.0 % u64::from(share.of) == u64::from(share.index));
+                self.records(ids, *limit)
+            }
+            Scan::Watched { after, limit } => {
+                let ids = self.watched.range((Bound::Excluded(after), Bound::Unbounded));
+                self.records(ids.copied(), *limit)
+            }
+        })
+    }
+
+    fn beat(&mut self, heartbeat: &Heartbeat, now: Timestamp) -> Result<()> {
+        let Heartbeat { node: id, name, live_for, forget_after } = heartbeat.clone();
+        self.nodes.retain(|_, node| node.live_until >= now - forget_after);
+        for namesake in self.nodes.values_mut().filter(|node| node.name == name) {
+            namesake.live_until = namesake.live_until.min(now);
+        }
+        self.nodes.insert(id, NodeRecord { id, name, seen_at: now, live_until: now + live_for });
+        Ok(())
+    }
+
+    fn nodes_live_after(&mut self, time: Timestamp) -> Result<Vec<NodeRecord>> {
+        Ok(self.nodes.values().filter(|node| node.live_until > time).cloned().collect())
+    }
+}

@@ -1,0 +1,70 @@
+//! The default store: one SQLite file, which the nodes on one host may share.
+
+mod open;
+mod rows;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rusqlite::Connection;
+
+use super::tables::{self, Result};
+use super::{Clock, Executed, Request, Store, StoreError};
+
+/// Keeps jobs in SQLite. A batch is one transaction, and so costs one `fsync`.
+pub struct SqliteStore {
+    connection: Connection,
+    clock: Clock,
+    data_version: Option<i64>,
+}
+
+impl SqliteStore {
+    /// Opens the store at `path`, or creates it, readable by its owner alone.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let connection = open::file(path).map_err(|cause| {
+            StoreError(format!("cannot open the store {}: {cause}", path.display()))
+        })?;
+        Ok(Self { connection, clock: Arc::new(crate::wall_clock), data_version: None })
+    }
+
+    /// A store with no file, which runs the same SQL and tells the time by `clock`.
+    pub fn in_memory(clock: Clock) -> Result<Self> {
+        Ok(Self { connection: open::in_memory()?, clock, data_version: None })
+    }
+
+    fn run(&self, sql: &str) -> Result<()> {
+        self.connection.prepare_cached(sql)?.execute([])?;
+        Ok(())
+    }
+
+    fn transact(&self, batch: &[Request]) -> Result<Executed> {
+        // A transaction that began by reading cannot wait for the write lock: it can only fail.
+        self.run(if batch.iter().any(Request::writes) { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+        let executed = tables::execute(&mut rows::Rows(&self.connection), batch, (self.clock)())?;
+        self.run("COMMIT")?;
+        Ok(executed)
+    }
+}
+
+impl Store for SqliteStore {
+    fn execute(&mut self, batch: Vec<Request>) -> Result<Executed> {
+        let executed = self.transact(&batch);
+        if !self.connection.is_autocommit() {
+            self.run("ROLLBACK")?;
+        }
+        executed
+    }
+
+    fn has_changed(&mut self) -> bool {
+        let pragma = self.connection.prepare_cached("PRAGMA data_version");
+        let version = pragma.and_then(|mut pragma| pragma.query_one([], |row| row.get(0))).ok();
+        std::mem::replace(&mut self.data_version, version) != version
+    }
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self(error.to_string())
+    }
+}

@@ -1,0 +1,187 @@
+//! The SQL. It stores records and compares indexed columns, and decides nothing.
+
+use std::sync::Arc;
+
+use jobproof_model::lifecycle::{Job, JobId, Name, NodeId, Timestamp, Version};
+use jobproof_model::protocol::Agenda;
+use rusqlite::{Connection, Params, Row, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::store::tables::{Result, Tables};
+use crate::store::{Heartbeat, NodeRecord, Scan, StoreError};
+
+macro_rules! select_jobs {
+    ($rest:literal) => {
+        concat!("SELECT id, version, key, abandoned_at, attempts, spec FROM jobs ", $rest)
+    };
+}
+
+/// The tables, inside a transaction.
+pub(super) struct Rows<'a>(pub &'a Connection);
+
+impl Rows<'_> {
+    fn change(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.0.prepare_cached(sql)?.execute(params)? > 0)
+    }
+
+    fn select<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: fn(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.0.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+    }
+}
+
+impl Tables for Rows<'_> {
+    fn job(&mut self, id: JobId) -> Result<Option<Job>> {
+        Ok(self.select(select_jobs!("WHERE id = ?"), [id.0.cast_signed()], read_job)?.pop())
+    }
+
+    fn job_with_key(&mut self, key: &str) -> Result<Option<Job>> {
+        Ok(self.select(select_jobs!("WHERE key = ?"), [key], read_job)?.pop())
+    }
+
+    fn insert(&mut self, job: &Job) -> Result<Option<JobId>> {
+        let Agenda { lane, watched } = Agenda::of(job);
+        let (lane, due) = lane.as_ref().map(|(lane, due)| (lane.0.as_str(), due.0)).unzip();
+        let is_new = self.change(
+            "INSERT OR IGNORE INTO jobs (version, key, lane, due, watched, abandoned_at, attempts, spec)
+             VALUES (0, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                job.key.as_str(),
+                lane,
+                due,
+                watched,
+                job.abandoned_at.map(|at| at.0),
+                json(&job.attempts),
+                json(&job.spec),
+            ],
+        )?;
+        Ok(is_new.then(|| JobId(self.0.last_insert_rowid().cast_unsigned())))
+    }
+
+    fn update(&mut self, job: &Job) -> Result<bool> {
+        let Agenda { lane, watched } = Agenda::of(job);
+        let (lane, due) = lane.as_ref().map(|(lane, due)| (lane.0.as_str(), due.0)).unzip();
+        // OR FAIL spares SQLite a statement journal: any error rolls the whole batch back.
+        self.change(
+            "UPDATE OR FAIL jobs
+             SET version = version + 1, lane = ?, due = ?, watched = ?, abandoned_at = ?, attempts = ?
+             WHERE id = ? AND version = ?",
+            params![
+                lane,
+                due,
+                watched,
+                job.abandoned_at.map(|at| at.0),
+                json(&job.attempts),
+                job.id.0.cast_signed(),
+                job.version.0.cast_signed(),
+            ],
+        )
+    }
+
+    fn delete(&mut self, id: JobId, version: Version) -> Result<bool> {
+        let record = [id.0.cast_signed(), version.0.cast_signed()];
+        self.change("DELETE FROM jobs WHERE id = ? AND version = ?", record)
+    }
+
+    fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>> {
+        // `LIMIT +?` keeps SQLite from planning the statement again for each value.
+        match scan {
+            Scan::Lane { lane, age, after, share, limit } => {
+                let (due, id) = after.unwrap_or((Timestamp::MIN, JobId(0)));
+                // Two ranges, since SQLite cannot seek to a row value that ends in the rowid.
+                let mut jobs = Vec::new();
+                let (lane, id, due_max) = (lane.0.as_str(), id.0.cast_signed(), (now - *age).0);
+                if due.0 <= due_max {
+                    jobs = self.select(
+                        select_jobs!(
+                            "INDEXED BY jobs_by_lane WHERE lane = ? AND due = ? AND id > ?
+                             AND id % ? = ? ORDER BY id LIMIT +?"
+                        ),
+                        params![lane, due.0, id, share.of, share.index, limit],
+                        read_job,
+                    )?;
+                }
+                jobs.extend(self.select(
+                    select_jobs!(
+                        "INDEXED BY jobs_by_lane WHERE lane = ? AND due > ? AND due <= ?
+                         AND id % ? = ? ORDER BY due, id LIMIT +?"
+                    ),
+                    params![lane, due.0, due_max, share.of, share.index, limit - jobs.len() as u32],
+                    read_job,
+                )?);
+                Ok(jobs)
+            }
+            Scan::Watched { after, limit } => self.select(
+                select_jobs!(
+                    "INDEXED BY jobs_watched WHERE watched AND id > ? ORDER BY id LIMIT +?"
+                ),
+                params![after.0.cast_signed(), limit],
+                read_job,
+            ),
+        }
+    }
+
+    fn beat(&mut self, heartbeat: &Heartbeat, now: Timestamp) -> Result<()> {
+        let Heartbeat { node, name, live_for, forget_after } = heartbeat;
+        self.change("DELETE FROM nodes WHERE live_until < ?", [(now - *forget_after).0])?;
+        self.change(
+            "UPDATE nodes SET live_until = ?1 WHERE live_until > ?1 AND name = ?2",
+            params![now.0, name.as_str()],
+        )?;
+        self.change(
+            "REPLACE INTO nodes (id, name, seen_at, live_until) VALUES (?, ?, ?, ?)",
+            params![node.0.cast_signed(), name.as_str(), now.0, (now + *live_for).0],
+        )?;
+        Ok(())
+    }
+
+    fn nodes_live_after(&mut self, time: Timestamp) -> Result<Vec<NodeRecord>> {
+        let sql = "SELECT id, name, seen_at, live_until FROM nodes WHERE live_until > ?";
+        let mut nodes = self.select(sql, [time.0], read_node)?;
+        nodes.sort_by_key(|node| node.id);
+        Ok(nodes)
+    }
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("records are plain data")
+}
+
+fn read_job(row: &Row) -> Result<Job> {
+    let id = JobId(number(row, 0)?);
+    Ok(Job {
+        id,
+        version: Version(number(row, 1)?),
+        key: Name::new(text(row, 2)?),
+        abandoned_at: row.get::<_, Option<i64>>(3)?.map(Timestamp),
+        attempts: parse(id, text(row, 4)?)?,
+        spec: Arc::new(parse(id, text(row, 5)?)?),
+    })
+}
+
+fn read_node(row: &Row) -> Result<NodeRecord> {
+    Ok(NodeRecord {
+        id: NodeId(number(row, 0)?),
+        name: Name::new(text(row, 1)?),
+        seen_at: Timestamp(row.get(2)?),
+        live_until: Timestamp(row.get(3)?),
+    })
+}
+
+fn number(row: &Row, column: usize) -> Result<u64> {
+    Ok(row.get::<_, i64>(column)?.cast_unsigned())
+}
+
+fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
+    row.get_ref(column)?.as_str().map_err(|error| StoreError(error.to_string()))
+}
+
+fn parse<T: DeserializeOwned>(id: JobId, json: &str) -> Result<T> {
+    serde_json::from_str(json)
+        .map_err(|error| StoreError(format!("the record of job {id} is damaged: {error}")))
+}

@@ -1,0 +1,22 @@
+CREATE TABLE jobs (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    version      INTEGER NOT NULL,
+    key          TEXT NOT NULL UNIQUE,
+    -- The model computes these three from the record. SQL only compares them.
+    lane         TEXT,
+    due          INTEGER,
+    watched      INTEGER NOT NULL,
+    abandoned_at INTEGER,
+    attempts     TEXT NOT NULL,
+    spec         TEXT NOT NULL
+) STRICT;
+CREATE INDEX jobs_by_lane ON jobs (lane, due) WHERE lane IS NOT NULL;
+CREATE INDEX jobs_watched ON jobs (id) WHERE watched;
+
+CREATE TABLE nodes (
+    id         INTEGER PRIMARY KEY,
+    name       TEXT NOT NULL,
+    seen_at    INTEGER NOT NULL,
+    live_until INTEGER NOT NULL
+) STRICT;
+CREATE INDEX nodes_by_liveness ON nodes (live_until);

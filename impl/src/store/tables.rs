@@ -1,0 +1,93 @@
+//! What a request means, for any store that runs one batch at a time.
+
+use jobproof_model::lifecycle::{Job, JobId, NodeId, Timestamp, Version};
+use jobproof_model::protocol::{Commit, Reply, StoreCall, Write};
+
+use super::{Executed, Heartbeat, NodeRecord, Request, Response, Scan, StoreError};
+
+pub(super) type Result<T> = std::result::Result<T, StoreError>;
+
+/// Single-row operations, on tables that nobody else changes meanwhile.
+pub(super) trait Tables {
+    fn job(&mut self, id: JobId) -> Result<Option<Job>>;
+    fn job_with_key(&mut self, key: &str) -> Result<Option<Job>>;
+    /// `None` if the key is taken.
+    fn insert(&mut self, job: &Job) -> Result<Option<JobId>>;
+    /// `false` if the record does not have the job's version.
+    fn update(&mut self, job: &Job) -> Result<bool>;
+    fn delete(&mut self, id: JobId, version: Version) -> Result<bool>;
+    fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>>;
+    fn beat(&mut self, heartbeat: &Heartbeat, now: Timestamp) -> Result<()>;
+    fn nodes_live_after(&mut self, time: Timestamp) -> Result<Vec<NodeRecord>>;
+}
+
+pub(super) fn execute(
+    tables: &mut impl Tables,
+    batch: &[Request],
+    now: Timestamp,
+) -> Result<Executed> {
+    let responses = batch.iter().map(|request| answer(tables, request, now));
+    Ok(Executed { now, responses: responses.collect::<Result<_>>()? })
+}
+
+fn answer(tables: &mut impl Tables, request: &Request, now: Timestamp) -> Result<Response> {
+    Ok(match request {
+        Request::Call(StoreCall::Read(id)) => Response::Reply(Reply::Record(tables.job(*id)?)),
+        Request::Call(StoreCall::Commit(writes)) => Response::Reply(commit(tables, writes)?),
+        Request::Call(StoreCall::IsSilent(node)) => {
+            Response::Reply(Reply::Silent(is_silent(tables, *node, now)?))
+        }
+        Request::Scan(scan) => Response::Jobs(tables.scan(scan, now)?),
+        Request::Heartbeat(heartbeat) => {
+            tables.beat(heartbeat, now)?;
+            Response::Nodes(tables.nodes_live_after(now)?)
+        }
+    })
+}
+
+fn is_silent(tables: &mut impl Tables, node: NodeId, now: Timestamp) -> Result<bool> {
+    Ok(tables.nodes_live_after(now)?.iter().all(|live| live.id != node))
+}
+
+fn commit(tables: &mut impl Tables, commit: &Commit) -> Result<Reply> {
+    for &(id, version) in &commit.guards {
+        if let Some(conflict) = conflict_with(tables, id, version)? {
+            return Ok(conflict);
+        }
+    }
+    // Each write checks itself, but a later one's conflict must be known before the first is made.
+    if commit.writes.len() > 1 {
+        for write in &commit.writes {
+            if let Some(conflict) = obstacle(tables, write)? {
+                return Ok(conflict);
+            }
+        }
+    }
+    let mut inserted = Vec::new();
+    for (index, write) in commit.writes.iter().enumerate() {
+        let is_applied = match write {
+            Write::Insert(job) => tables.insert(job)?.inspect(|&id| inserted.push(id)).is_some(),
+            Write::Update(job) => tables.update(job)?,
+            Write::Delete(id, version) => tables.delete(*id, *version)?,
+        };
+        if !is_applied {
+            let conflict = obstacle(tables, write)?.filter(|_| index == 0);
+            return conflict.ok_or_else(|| StoreError("a commit names one record twice".into()));
+        }
+    }
+    Ok(Reply::Committed(inserted))
+}
+
+fn obstacle(tables: &mut impl Tables, write: &Write) -> Result<Option<Reply>> {
+    match write {
+        Write::Insert(job) => Ok(tables.job_with_key(&job.key)?.map(Some).map(Reply::Conflict)),
+        Write::Update(job) => conflict_with(tables, job.id, job.version),
+        Write::Delete(id, version) => conflict_with(tables, *id, *version),
+    }
+}
+
+fn conflict_with(tables: &mut impl Tables, id: JobId, version: Version) -> Result<Option<Reply>> {
+    let record = tables.job(id)?;
+    let is_current = record.as_ref().is_some_and(|job| job.version == version);
+    Ok((!is_current).then_some(Reply::Conflict(record)))
+}

@@ -1,0 +1,128 @@
+//! The shipped design, and known-bad ones that the checks must refute.
+//!
+//! A known-bad design models a described protocol, not any product as it is today.
+
+mod launching;
+mod recording;
+
+use crate::guarantees::Guarantee::{self, *};
+use crate::lifecycle::ExecutorKind::{self, *};
+use crate::protocol::{Jobproof, Protocol};
+
+/// A protocol, and what is needed to put it to the test.
+#[derive(Clone, Copy)]
+pub struct Design {
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub protocol: &'static dyn Protocol,
+    /// The kinds of executor that it can drive. The first is its default.
+    pub executors: &'static [ExecutorKind],
+    /// The guarantees that it must be caught breaking, on its default executor.
+    pub breaks: &'static [Guarantee],
+    /// The faults and the attempts that it takes to break them all.
+    pub faults: u8,
+    pub attempts: u8,
+    /// Its decisions depend on which node launched an attempt, whatever the executor.
+    pub tells_nodes_apart: bool,
+    /// It uses the content of a write after the store refused it.
+    pub reuses_refused_writes: bool,
+}
+
+impl Design {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        ALL.iter().find(|design| design.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn known_bad() -> impl Iterator<Item = &'static Self> {
+        ALL.iter().filter(|design| !design.breaks.is_empty())
+    }
+}
+
+pub const SHIPPED: Design = Design {
+    name: "jobproof",
+    summary: "prepares, records, then starts; a stop is one write to the same record",
+    protocol: &Jobproof,
+    executors: &[Held, Findable, Blind, Local],
+    breaks: &[],
+    faults: 1,
+    attempts: 2,
+    tells_nodes_apart: false,
+    reuses_refused_writes: false,
+};
+
+pub static ALL: &[Design] = &[
+    SHIPPED,
+    Design {
+        name: "submit-then-register",
+        summary: "submits before the job is stored",
+        protocol: &launching::SubmitThenRegister,
+        executors: &[Findable, Blind],
+        breaks: &[NoDoubleSubmission, NoOrphan],
+        attempts: 1,
+        ..SHIPPED
+    },
+    Design {
+        name: "register-then-submit",
+        summary: "a submit error deletes the job, and \"not found\" is failed",
+        protocol: &launching::RegisterThenSubmit,
+        executors: &[Findable],
+        breaks: &[NoDoubleSubmission, NoLostStop, NoOrphan, TrueStatus],
+        attempts: 1,
+        ..SHIPPED
+    },
+    Design {
+        name: "poll-timestamps",
+        summary: "times are those of the polls",
+        protocol: &recording::PollTimestamps,
+        breaks: &[TrueTimes],
+        faults: 0,
+        attempts: 1,
+        ..SHIPPED
+    },
+    Design {
+        name: "stop-in-memory",
+        summary: "a stop reaches only the node that took it",
+        protocol: &recording::StopInMemory,
+        breaks: &[NoLostStop],
+        faults: 0,
+        attempts: 1,
+        tells_nodes_apart: true,
+        ..SHIPPED
+    },
+    Design {
+        name: "unversioned-writes",
+        summary: "a stale poll overwrites the record",
+        protocol: &recording::UnversionedWrites,
+        breaks: &[NoLostStop],
+        faults: 0,
+        attempts: 1,
+        reuses_refused_writes: true,
+        ..SHIPPED
+    },
+    Design {
+        name: "lease-takeover",
+        summary: "reruns a job when its owner's lease looks expired",
+        protocol: &launching::LeaseTakeover,
+        breaks: &[NoDoubleSubmission],
+        attempts: 1,
+        tells_nodes_apart: true,
+        ..SHIPPED
+    },
+    Design {
+        name: "discard-on-timeout",
+        summary: "discards the prepared execution when the recording write times out",
+        protocol: &launching::DiscardOnTimeout,
+        executors: &[Held, Local],
+        breaks: &[NoLostJob],
+        attempts: 1,
+        ..SHIPPED
+    },
+    Design {
+        name: "unguarded-restart",
+        summary: "checks that the job has ended, then adds an attempt without a guard",
+        protocol: &recording::UnguardedRestart,
+        breaks: &[NoDoubleSubmission],
+        faults: 0,
+        ..SHIPPED
+    },
+];

@@ -1,0 +1,73 @@
+//! The vocabulary that every layer of verification reports in.
+
+use crate::lifecycle::{ExecutorKind, JobId, Outcome, Status, Times, Timestamp};
+
+/// Something that happened to the work submitted under one key.
+///
+/// What ran, and when, comes from the executor's side, never from the manager's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Event {
+    // As users see it.
+    /// A submission was acknowledged.
+    Accepted {
+        job: JobId,
+    },
+    StopRequested {
+        force: bool,
+    },
+    /// A stop was answered `accepted` or `already-stopping`.
+    StopAcknowledged {
+        attempt: u32,
+    },
+    /// A stop was answered `already-ended`.
+    StopTooLate {
+        attempt: u32,
+    },
+    RestartRequested {
+        after: u32,
+    },
+
+    // As the store sees it.
+    /// A record was inserted.
+    Registered {
+        kind: ExecutorKind,
+        retry_lost: bool,
+    },
+    /// A handle or an intent was recorded.
+    Launched {
+        attempt: u32,
+    },
+    /// An attempt's status or times changed.
+    Status {
+        attempt: u32,
+        status: Status,
+        times: Times,
+    },
+    Cleaned {
+        attempt: u32,
+    },
+    /// The record was deleted.
+    Removed,
+
+    // As the executor sees it. `at` is the time that it reports, if any.
+    Prepared,
+    /// An execution that had been prepared no longer exists.
+    Discarded,
+    ExecutionStarted {
+        attempt: u32,
+        at: Option<Timestamp>,
+    },
+    ExecutionEnded {
+        attempt: u32,
+        outcome: Outcome,
+        at: Option<Timestamp>,
+    },
+    /// The executor lost an execution, and with it the outcome.
+    ExecutionVanished {
+        attempt: u32,
+        was_running: bool,
+    },
+
+    /// Faults have ended and the system has had time to settle, so liveness can be judged.
+    Quiet,
+}

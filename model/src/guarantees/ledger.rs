@@ -1,0 +1,131 @@
+//! The bounded summary of past events that the monitors judge the next one against.
+
+use super::Event;
+use crate::lifecycle::{ExecutorKind, JobId, Outcome, Status, Timestamp};
+
+/// What has happened under one key. Its size follows the attempts, not the events.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Ledger {
+    pub(super) accepted: Option<JobId>,
+    pub(super) on_record: bool,
+    pub(super) retry_lost: bool,
+    pub(super) stop_requested: bool,
+    /// The kind of executor, or a forced stop, can leave any outcome unknown.
+    pub(super) may_be_lost: bool,
+    /// Executions that were prepared and not yet discarded.
+    pub(super) prepared: u32,
+    pub(super) attempts: Vec<Facts>,
+}
+
+/// What has happened to one attempt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Facts {
+    pub shown: Option<Status>,
+    pub shown_stopping: bool,
+    pub clean: bool,
+    pub stop_acknowledged: bool,
+    pub restart_requested: bool,
+    pub started: bool,
+    pub running: u8,
+    pub outcome: Option<Outcome>,
+    pub vanished: bool,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Facts {
+    pub fn shown_ended(&self) -> bool {
+        self.shown.is_some_and(Status::has_ended)
+    }
+}
+
+impl Ledger {
+    /// Whether a user has a right to see the execution of `attempt` end without its help.
+    pub fn must_end(&self, attempt: u32) -> bool {
+        self.is_under_stop(attempt) || !self.tracks(attempt)
+    }
+
+    pub(super) fn facts(&self, attempt: u32) -> Facts {
+        let index = attempt.checked_sub(1);
+        index.and_then(|index| self.attempts.get(index as usize)).copied().unwrap_or_default()
+    }
+
+    /// The number of the latest attempt that has been shown, or 0.
+    pub(super) fn latest(&self) -> u32 {
+        self.attempts.iter().rposition(|facts| facts.shown.is_some()).map_or(0, |at| at as u32 + 1)
+    }
+
+    pub(super) fn running(&self) -> impl Iterator<Item = u32> {
+        (1..).zip(&self.attempts).filter(|(_, facts)| facts.running > 0).map(|(number, _)| number)
+    }
+
+    /// Whether the record accounts for all that runs for `attempt`.
+    pub(super) fn tracks(&self, attempt: u32) -> bool {
+        let facts = self.facts(attempt);
+        self.on_record && attempt == self.latest() && !facts.shown_ended() && facts.running <= 1
+    }
+
+    /// Whether an acknowledged stop covers `attempt`: only a restart lifts one.
+    pub(super) fn is_under_stop(&self, attempt: u32) -> bool {
+        (1..=attempt).fold(false, |stopped, number| {
+            self.facts(number).stop_acknowledged
+                || stopped && !self.facts(number - 1).restart_requested
+        })
+    }
+
+    pub(super) fn note(&mut self, event: Event) {
+        match event {
+            Event::Accepted { job } => self.accepted = Some(job),
+            Event::StopRequested { force } => {
+                self.stop_requested = true;
+                self.may_be_lost |= force;
+            }
+            Event::StopAcknowledged { attempt } => self.of(attempt).stop_acknowledged = true,
+            Event::RestartRequested { after } => self.of(after).restart_requested = true,
+            Event::Registered { kind, retry_lost } => {
+                self.on_record = true;
+                self.retry_lost = retry_lost;
+                self.may_be_lost |= kind != ExecutorKind::Held;
+            }
+            Event::Status { attempt, status, .. } => {
+                let facts = self.of(attempt);
+                facts.shown = Some(status);
+                facts.shown_stopping |= status == Status::Stopping;
+                if status.has_ended() {
+                    // They have been judged, and may never be shown differently.
+                    (facts.started_at, facts.finished_at) = (None, None);
+                }
+            }
+            Event::Cleaned { attempt } => self.of(attempt).clean = true,
+            Event::Removed => self.on_record = false,
+            Event::Prepared => self.prepared += 1,
+            Event::Discarded => self.prepared -= 1,
+            Event::ExecutionStarted { attempt, at } => {
+                let facts = self.of(attempt);
+                facts.started = true;
+                facts.running += 1;
+                facts.started_at = at.filter(|_| !facts.shown_ended());
+            }
+            Event::ExecutionEnded { attempt, outcome, at } => {
+                let facts = self.of(attempt);
+                facts.running -= 1;
+                facts.outcome = Some(outcome);
+                facts.finished_at = at.filter(|_| !facts.shown_ended());
+            }
+            Event::ExecutionVanished { attempt, was_running } => {
+                let facts = self.of(attempt);
+                facts.running -= u8::from(was_running);
+                facts.vanished = true;
+            }
+            Event::StopTooLate { .. } | Event::Launched { .. } | Event::Quiet => {}
+        }
+    }
+
+    fn of(&mut self, attempt: u32) -> &mut Facts {
+        let count = (attempt as usize).max(1);
+        if self.attempts.len() < count {
+            self.attempts.resize(count, Facts::default());
+        }
+        &mut self.attempts[count - 1]
+    }
+}

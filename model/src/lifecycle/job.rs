@@ -1,0 +1,199 @@
+//! The record of a job, as the store keeps it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AttemptId, Handle, JobId, Name, NodeId, Spec, Status, Timestamp, Version, WriteId};
+
+/// A job and all of its attempts: one record, changed only by version-checked writes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Job {
+    pub id: JobId,
+    pub version: Version,
+    /// Submitting this key again gives this job, for as long as the job is retained.
+    pub key: Name,
+    pub spec: Arc<Spec>,
+    /// Oldest first, and never empty. All but the last have ended.
+    pub attempts: Vec<Attempt>,
+    pub abandoned_at: Option<Timestamp>,
+}
+
+impl Job {
+    /// The attempt that gives the job its status.
+    pub fn latest(&self) -> &Attempt {
+        self.attempts.last().expect("a job is registered with its first attempt")
+    }
+
+    pub fn latest_id(&self) -> AttemptId {
+        AttemptId { job: self.id, number: self.attempts.len() as u32 }
+    }
+
+    pub fn attempt(&self, number: u32) -> Option<&Attempt> {
+        self.attempts.get((number as usize).checked_sub(1)?)
+    }
+
+    /// Every attempt with its id, oldest first.
+    pub fn numbered(&self) -> impl Iterator<Item = (AttemptId, &Attempt)> {
+        (1..).map(|number| AttemptId { job: self.id, number }).zip(&self.attempts)
+    }
+
+    pub fn status(&self) -> Status {
+        match self.abandoned_at {
+            Some(_) => Status::Abandoned,
+            None => self.latest().status(),
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.latest().end.is_some()
+    }
+
+    /// Whether the job has ended and nothing of it is left in any executor.
+    pub fn is_clean(&self) -> bool {
+        self.attempts.iter().all(|attempt| attempt.clean)
+    }
+}
+
+/// One try at running a job. Once it has ended, all that can change is that it becomes clean.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Attempt {
+    pub origin: Origin,
+    pub times: Times,
+    /// By the store's clock: when a queued attempt may launch, when a launched one has waited
+    /// long enough (for its handle, its end, or a late arrival), or when it became clean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Stop>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timed_out_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<End>,
+    /// Ended, and its execution discarded.
+    pub clean: bool,
+}
+
+impl Attempt {
+    pub fn status(&self) -> Status {
+        match (&self.end, &self.stop, &self.launch) {
+            (Some(end), _, _) => end.status,
+            (None, Some(_), _) => Status::Stopping,
+            (None, None, Some(launch)) if launch.seen_running => Status::Running,
+            (None, None, Some(_)) => Status::Starting,
+            (None, None, None) => Status::Queued,
+        }
+    }
+
+    /// The execution that this attempt names, once it is known.
+    pub fn handle(&self) -> Option<&Handle> {
+        match &self.launch.as_ref()?.target {
+            Target::Handle(handle) => Some(handle),
+            Target::Intent(_) => None,
+        }
+    }
+}
+
+/// What added an attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Origin {
+    Submit,
+    Retry,
+    Restart,
+}
+
+/// When an attempt was queued, started and finished: always in that order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Times {
+    pub queued_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Timestamp>,
+}
+
+/// The write that allows an attempt to run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Launch {
+    pub node: NodeId,
+    pub at: Timestamp,
+    pub site: Site,
+    pub target: Target,
+    pub seen_running: bool,
+}
+
+/// Where an execution lives, and so which nodes can drive it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Site {
+    /// Inside the node that launched it.
+    Node,
+    /// In a folder or a cluster: every node whose executor has this site can drive it.
+    Named(Name),
+}
+
+/// What a launch allows to run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Target {
+    /// Whatever the author of this write submits, once. Its handle is not recorded yet.
+    Intent(WriteId),
+    Handle(Handle),
+}
+
+/// A user's request to stop.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stop {
+    pub node: NodeId,
+    pub at: Timestamp,
+    pub write: WriteId,
+}
+
+/// The result of an attempt.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct End {
+    /// `Succeeded`, `Failed`, `Stopped` or `Lost`.
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+}
+
+/// Why an attempt ended as it did.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    /// In the executor's own words.
+    Reported(Name),
+    /// The executor definitely refused to run it, in these words.
+    Refused(Name),
+    StoppedBeforeLaunch,
+    StoppedFromOutside,
+    TimedOut,
+    Forced,
+    Vanished,
+    NeverFound,
+    NodeSilent,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Reported(words) => words,
+            Self::Refused(words) => return write!(f, "could not start: {words}"),
+            Self::StoppedBeforeLaunch => "stopped before it was launched",
+            Self::StoppedFromOutside => "something other than jobproof stopped it",
+            Self::TimedOut => "timed out",
+            Self::Forced => "a forced stop gave up on it",
+            Self::Vanished => "the executor has no trace of its outcome",
+            Self::NeverFound => "its submission was never confirmed",
+            Self::NodeSilent => "the node that ran it went silent",
+        })
+    }
+}

@@ -1,0 +1,13 @@
+//! The records of a job, and the legal moves between its statuses.
+
+mod job;
+mod names;
+mod reference;
+mod spec;
+mod status;
+
+pub use job::{Attempt, End, Job, Launch, Origin, Reason, Site, Stop, Target, Times};
+pub use names::{AttemptId, Handle, JobId, Name, NodeId, Timestamp, Version, WriteId};
+pub use reference::Reference;
+pub use spec::{ExecutorKind, InvalidSpec, Spec, check_key, check_name};
+pub use status::{Outcome, Refusal, Status, StopResult};

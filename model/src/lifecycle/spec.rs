@@ -1,0 +1,151 @@
+//! What a user asks to run, and the kinds of executor that can run it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+use super::Name;
+
+/// What to run, where, and what to do when it goes wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Spec {
+    /// A label for people. It need not be unique.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
+    pub executor: Name,
+    pub pool: Name,
+    /// Passed to the executor as it is.
+    pub input: String,
+    /// How many more attempts may follow a failure. A restart renews them.
+    pub retries: u32,
+    /// Whether a lost attempt is retried too, although it may have done its work.
+    pub retry_lost: bool,
+    /// The wait before the first retry. It doubles with each further one, up to an hour.
+    pub backoff: Duration,
+    /// How long an attempt may take, counted from its launch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Duration>,
+    /// How long an execution gets to end by itself after it is told to stop.
+    pub grace: Duration,
+}
+
+impl Spec {
+    pub const DEFAULT_POOL: &str = "default";
+    pub const INPUT_BYTES_MAX: usize = 1 << 20;
+    pub const RETRIES_MAX: u32 = 1000;
+
+    /// A job for the named executor or handler: in the default pool, with no retries and no
+    /// timeout.
+    pub fn new(executor: impl Into<Name>, input: impl Into<String>) -> Self {
+        Self {
+            name: None,
+            executor: executor.into(),
+            pool: Name::new_inline(Self::DEFAULT_POOL),
+            input: input.into(),
+            retries: 0,
+            retry_lost: false,
+            backoff: Duration::from_secs(1),
+            timeout: None,
+            grace: Duration::from_secs(10),
+        }
+    }
+
+    /// Refuses a spec that is past a limit, or that could not mean what its author wants.
+    pub fn check(&self) -> Result<(), InvalidSpec> {
+        check_name("executor", &self.executor)?;
+        check_name("pool", &self.pool)?;
+        if let Some(name) = &self.name {
+            check_text("name", name)?;
+        }
+        if self.input.len() > Self::INPUT_BYTES_MAX {
+            Err(InvalidSpec::InputTooLarge(self.input.len()))
+        } else if self.retries > Self::RETRIES_MAX {
+            Err(InvalidSpec::TooManyRetries(self.retries))
+        } else if self.retry_lost && self.retries == 0 {
+            Err(InvalidSpec::RetryLostWithoutRetries)
+        } else if self.timeout == Some(Duration::ZERO) {
+            Err(InvalidSpec::ZeroTimeout)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+const NAME_BYTES_MAX: usize = 64;
+const TEXT_BYTES_MAX: usize = 256;
+
+/// Checks the name of something that is configured, such as a pool or an executor.
+pub fn check_name(field: &'static str, name: &str) -> Result<(), InvalidSpec> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if (1..=NAME_BYTES_MAX).contains(&name.len()) && name.bytes().all(is_allowed) {
+        Ok(())
+    } else {
+        Err(InvalidSpec::BadName { field, start: name.chars().take(NAME_BYTES_MAX).collect() })
+    }
+}
+
+/// Checks the key that makes a submission safe to repeat.
+pub fn check_key(key: &str) -> Result<(), InvalidSpec> {
+    check_text("key", key)
+}
+
+fn check_text(field: &'static str, text: &str) -> Result<(), InvalidSpec> {
+    if (1..=TEXT_BYTES_MAX).contains(&text.len()) && !text.contains(char::is_control) {
+        Ok(())
+    } else {
+        Err(InvalidSpec::BadText { field, start: text.chars().take(NAME_BYTES_MAX).collect() })
+    }
+}
+
+/// Why a spec, a key or a name cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidSpec {
+    #[error("the {field} {start:?} must be 1 to {NAME_BYTES_MAX} letters, digits, '-', '_' or '.'")]
+    BadName { field: &'static str, start: String },
+    #[error("the {field} {start:?} must be 1 to {TEXT_BYTES_MAX} bytes, with no control character")]
+    BadText { field: &'static str, start: String },
+    #[error("the input has {0} bytes, and the limit is {max}", max = Spec::INPUT_BYTES_MAX)]
+    InputTooLarge(usize),
+    #[error("{0} retries were asked for, and the limit is {max}", max = Spec::RETRIES_MAX)]
+    TooManyRetries(u32),
+    #[error("retrying a lost attempt takes a retry, and the job has none; give it retries")]
+    RetryLostWithoutRetries,
+    #[error("the timeout is zero; leave it out to have none")]
+    ZeroTimeout,
+}
+
+/// What an executor can do, which decides what can be guaranteed.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum ExecutorKind {
+    /// Prepares an execution that is inert until started.
+    Held,
+    /// Has a one-shot submit, and can look an attempt up.
+    Findable,
+    /// Has a one-shot submit, and cannot look anything up.
+    Blind,
+    /// Runs inside the node: prepared like `Held`, but dies with the node.
+    Local,
+}
+
+impl ExecutorKind {
+    pub fn is_one_shot(self) -> bool {
+        matches!(self, Self::Findable | Self::Blind)
+    }
+}

@@ -1,0 +1,100 @@
+//! The decisions that ship, as step machines.
+//!
+//! A [`Machine`] carries out one [`Task`], one call at a time: ask it for its [`Call`], perform
+//! that, and pass the [`Reply`] to [`Machine::step`]. Every call is a place to crash or to
+//! interleave. The checker explores these machines, and the node runs the same ones.
+
+mod agenda;
+mod calls;
+pub mod cleanup;
+pub mod launch;
+mod machine;
+pub mod moves;
+pub mod requests;
+mod step;
+pub mod times;
+pub mod track;
+
+use std::sync::Arc;
+
+use crate::lifecycle::{Attempt, Handle, Job, Name, Spec, Times};
+pub use agenda::{Agenda, Lane};
+pub use calls::{
+    Call, Commit, Execution, ExecutorCall, Observation, Operation, Progress, Reply, StoreCall,
+    Work, Write,
+};
+pub use machine::{Answer, Context, Machine, Next, Now, Profile, Purpose, Rest, Stage, Task};
+pub use step::Step;
+
+/// The decisions that a job manager makes. Each default is the one that jobproof ships, so another
+/// design overrides only those that it makes differently.
+pub trait Protocol: Send + Sync {
+    /// The first step of a submission.
+    fn register(&self, key: Name, spec: Arc<Spec>, cx: &Context) -> Next {
+        Next::Call(Stage::Registering(moves::new_job(key, spec, cx.now)))
+    }
+
+    /// The store has inserted the job.
+    fn registered(&self, job: Job, _cx: &Context) -> Next {
+        Next::Done(Answer::Job(job))
+    }
+
+    /// A user asks to stop the job.
+    fn stop(&self, job: Job, force: bool, cx: &Context) -> Next {
+        requests::stop(job, force, cx)
+    }
+
+    /// What the attempt needs next, judging by its record alone.
+    fn drive(&self, job: Job, cx: &Context) -> Next {
+        track::drive(job, cx)
+    }
+
+    /// A one-shot executor has accepted the attempt.
+    fn submitted(&self, job: Job, handle: Handle, cx: &Context) -> Next {
+        launch::record_handle(job, handle, cx)
+    }
+
+    /// A one-shot submit got no answer. It may have taken effect, or may yet, so it is never sent
+    /// again: the intent is settled once its grace period has passed.
+    fn submit_unanswered(&self, _job: Job, _cx: &Context) -> Next {
+        Next::Done(Answer::Rest(Rest::Troubled))
+    }
+
+    /// The executor knows nothing of an intent whose grace period has passed.
+    fn not_found(&self, job: Job, cx: &Context) -> Next {
+        launch::never_found(job, cx)
+    }
+
+    /// The node that an attempt runs inside has stopped sending heartbeats.
+    fn node_silent(&self, job: Job, cx: &Context) -> Next {
+        track::node_silent(job, cx)
+    }
+
+    /// The times to show after an observation.
+    fn times(&self, attempt: &Attempt, seen: &Observation, now: Now) -> Times {
+        times::mend(attempt.times, seen, now.wall)
+    }
+
+    /// A write got no answer. It may still land, so it is sent again until the version has moved.
+    fn write_unanswered(&self, tried: Job, purpose: Purpose, _cx: &Context) -> Next {
+        Next::Call(Stage::Writing(tried, purpose))
+    }
+
+    /// The record has changed since it was read. `None` leaves it to the task to decide again,
+    /// from the record as it is now.
+    fn write_refused(
+        &self,
+        _tried: Job,
+        _now: &Job,
+        _why: &Purpose,
+        _cx: &Context,
+    ) -> Option<Next> {
+        None
+    }
+}
+
+/// The design that ships.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Jobproof;
+
+impl Protocol for Jobproof {}

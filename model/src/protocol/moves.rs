@@ -1,0 +1,83 @@
+//! The changes that decisions make to a record.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Context, Next, Now, Purpose, Stage};
+use crate::lifecycle::{
+    Attempt, End, Job, JobId, Name, Origin, Reason, Site, Spec, Status, Times, Version,
+};
+
+const BACKOFF_MAX: Duration = Duration::from_secs(3600);
+
+/// A job that the store has yet to give an id.
+pub fn new_job(key: Name, spec: Arc<Spec>, now: Now) -> Job {
+    let (id, version) = (JobId::default(), Version::default());
+    let mut job = Job { id, version, key, spec, attempts: Vec::new(), abandoned_at: None };
+    add_attempt(&mut job, Origin::Submit, Duration::ZERO, now);
+    job
+}
+
+pub fn add_attempt(job: &mut Job, origin: Origin, delay: Duration, now: Now) {
+    // Another node's clock may have queued the last one.
+    let queued_at = job.attempts.last().map_or(now.wall, |last| last.times.queued_at.max(now.wall));
+    job.attempts.reserve_exact(1);
+    job.attempts.push(Attempt {
+        origin,
+        times: Times { queued_at, started_at: None, finished_at: None },
+        due: Some(now.store + delay),
+        launch: None,
+        stop: None,
+        timed_out_at: None,
+        end: None,
+        clean: false,
+    });
+}
+
+pub fn write(job: Job, purpose: Purpose) -> Next {
+    Next::Call(Stage::Writing(job, purpose))
+}
+
+/// An end that no execution reported.
+pub fn because(status: Status, reason: Reason) -> End {
+    End { status, reason: Some(reason), exit_code: None }
+}
+
+/// Ends the latest attempt, and adds its retry in the same write, so that a job with retries left
+/// never shows as ended.
+pub fn end(job: &mut Job, end: End, cx: &Context) {
+    let may_retry =
+        end.status == Status::Failed || end.status == Status::Lost && job.spec.retry_lost;
+    let retried =
+        job.attempts.iter().rev().take_while(|a| a.origin == Origin::Retry).count() as u32;
+    close(job, end, cx);
+    if may_retry && job.latest().stop.is_none() && retried < job.spec.retries {
+        let doubled = job.spec.backoff.saturating_mul(2u32.saturating_pow(retried));
+        add_attempt(job, Origin::Retry, doubled.min(BACKOFF_MAX.max(job.spec.backoff)), cx.now);
+    }
+}
+
+/// Ends the latest attempt. It is clean at once if nothing of it can be left in an executor.
+pub fn close(job: &mut Job, end: End, cx: &Context) {
+    let attempt = job.attempts.last_mut().expect("a job has an attempt");
+    let Times { queued_at, started_at, finished_at } = &mut attempt.times;
+    finished_at.get_or_insert(cx.now.wall.max(started_at.unwrap_or(*queued_at)));
+
+    let is_lost = end.status == Status::Lost;
+    let leaves_nothing = match (&attempt.launch, attempt.handle()) {
+        (None, _) => true,
+        // The node removes its own execution, and only it can tell whether a lost one still runs.
+        (Some(launch), Some(_)) => launch.site == Site::Node && !is_lost,
+        (Some(_), None) => !is_lost,
+    };
+    attempt.due = None;
+    attempt.end = Some(end);
+    if leaves_nothing {
+        clean(attempt, cx.now);
+    }
+}
+
+pub fn clean(attempt: &mut Attempt, now: Now) {
+    attempt.clean = true;
+    attempt.due = Some(now.store);
+}

@@ -1,0 +1,67 @@
+//! What users ask for. Each request is at most one write, and each can be sent again.
+
+use std::time::Duration;
+
+use super::moves::{self, because, write};
+use super::{Answer, Context, Next, Purpose};
+use crate::lifecycle::{Job, Origin, Reason, Refusal, Spec, Status, Stop, StopResult};
+
+/// A repeated key gives the first job.
+pub(super) fn key_taken(first: Job, spec: &Spec) -> Next {
+    if *first.spec == *spec { Next::Done(Answer::Job(first)) } else { refuse(Refusal::KeyInUse) }
+}
+
+/// A stop is one write to the record that a launch also writes. So it either comes first, and
+/// nothing starts, or second, and the record names the execution to stop.
+pub fn stop(mut job: Job, force: bool, cx: &Context) -> Next {
+    let answer = |result, job| Next::Done(Answer::Stop(result, job));
+    let is_own = |stop: &Stop| stop.write == cx.write;
+    if let Some(own) = job.attempts.iter().position(|a| a.stop.as_ref().is_some_and(is_own)) {
+        // A restart may have followed already. The stop is not for the attempt that it added.
+        job.attempts.truncate(own + 1);
+        return answer(StopResult::Accepted, job);
+    }
+    let end = match job.latest().status() {
+        status if status.has_ended() => return answer(StopResult::AlreadyEnded, job),
+        Status::Queued => Some(because(Status::Stopped, Reason::StoppedBeforeLaunch)),
+        _ if force => Some(because(Status::Lost, Reason::Forced)),
+        Status::Stopping => return answer(StopResult::AlreadyStopping, job),
+        _ => None,
+    };
+    let latest = job.attempts.last_mut().expect("a job has an attempt");
+    latest.stop = Some(Stop { node: cx.node, at: cx.now.wall, write: cx.write });
+    if let Some(end) = end {
+        moves::close(&mut job, end, cx);
+    }
+    write(job, Purpose::Request)
+}
+
+/// A restart names the attempt that it follows, so two restarts at once add one attempt.
+pub(super) fn restart(mut job: Job, after: u32, cx: &Context) -> Next {
+    let follower = job.attempts.get(after as usize).filter(|next| next.origin == Origin::Restart);
+    match job.status() {
+        _ if follower.is_some() => Next::Done(Answer::Job(job)),
+        _ if after != job.latest_id().number => refuse(Refusal::NotLatest),
+        Status::Failed | Status::Stopped | Status::Lost => {
+            moves::add_attempt(&mut job, Origin::Restart, Duration::ZERO, cx.now);
+            write(job, Purpose::Request)
+        }
+        Status::Succeeded => refuse(Refusal::Succeeded),
+        Status::Abandoned => refuse(Refusal::Abandoned),
+        _ => refuse(Refusal::NotEnded),
+    }
+}
+
+pub(super) fn abandon(job: Job, cx: &Context) -> Next {
+    match job.status() {
+        Status::Abandoned => Next::Done(Answer::Job(job)),
+        status if status.has_ended() => {
+            write(Job { abandoned_at: Some(cx.now.wall), ..job }, Purpose::Request)
+        }
+        _ => refuse(Refusal::NotEnded),
+    }
+}
+
+fn refuse(refusal: Refusal) -> Next {
+    Next::Done(Answer::Refused(refusal))
+}
