@@ -29,13 +29,28 @@ pub struct Design {
 }
 
 impl Design {
-    pub fn named(name: &str) -> Option<&'static Self> {
-        ALL.iter().find(|design| design.name.eq_ignore_ascii_case(name))
+    pub fn named(name: &str) -> Result<&'static Self, Mismatch> {
+        let found = ALL.iter().find(|design| design.name.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| Mismatch::NoSuchDesign(name.to_owned()))
+    }
+
+    pub fn check_executor(&self, kind: ExecutorKind) -> Result<(), Mismatch> {
+        let mismatch = Mismatch::Executor { design: self.name, kind, default: self.executors[0] };
+        if self.executors.contains(&kind) { Ok(()) } else { Err(mismatch) }
     }
 
     pub fn known_bad() -> impl Iterator<Item = &'static Self> {
         ALL.iter().filter(|design| !design.breaks.is_empty())
     }
+}
+
+/// Why a design cannot be used as asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Mismatch {
+    #[error("there is no design named {0:?}; `jobproof designs` lists them")]
+    NoSuchDesign(String),
+    #[error("the design {design} cannot drive a {kind} executor; try {default}")]
+    Executor { design: &'static str, kind: ExecutorKind, default: ExecutorKind },
 }
 
 pub const SHIPPED: Design = Design {

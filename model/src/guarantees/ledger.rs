@@ -45,6 +45,11 @@ impl Ledger {
         self.is_under_stop(attempt) || !self.tracks(attempt)
     }
 
+    /// Whether the job has been shown to end.
+    pub fn has_ended(&self) -> bool {
+        self.facts(self.latest()).shown_ended()
+    }
+
     pub(super) fn facts(&self, attempt: u32) -> Facts {
         let index = attempt.checked_sub(1);
         index.and_then(|index| self.attempts.get(index as usize)).copied().unwrap_or_default()

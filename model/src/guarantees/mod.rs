@@ -28,7 +28,7 @@ pub use ledger::Ledger;
     Display,
     EnumString,
     VariantArray,
-    strum::IntoStaticStr,
+    strum::IntoStaticStr
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

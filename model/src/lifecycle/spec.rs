@@ -130,6 +130,7 @@ pub enum InvalidSpec {
     Display,
     EnumString,
     VariantArray,
+    strum::IntoStaticStr
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]

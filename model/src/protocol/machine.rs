@@ -32,6 +32,17 @@ pub enum Task {
 }
 
 impl Task {
+    /// The job that the task is about. A submission has yet to get one.
+    pub fn job(&self) -> Option<JobId> {
+        match self {
+            Self::Submit { .. } => None,
+            Self::Stop { job, .. } | Self::Abandon(job) | Self::Expire(job) => Some(*job),
+            Self::Restart(attempt)
+            | Self::Drive(attempt)
+            | Self::Sweep(Execution { attempt, .. }) => Some(attempt.job),
+        }
+    }
+
     /// The attempt that the task's executor calls are about.
     pub fn attempt(&self) -> u32 {
         match self {

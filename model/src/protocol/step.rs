@@ -4,7 +4,7 @@ use super::{
     Answer, Context, Machine, Next, Now, Profile, Protocol, Purpose, Reply, Rest, Stage, Task,
     cleanup, launch, requests, track,
 };
-use crate::lifecycle::{Job, JobId, NodeId, Refusal, Version, WriteId};
+use crate::lifecycle::{Job, NodeId, Refusal, Version, WriteId};
 
 /// Where a machine stands after a step.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,9 +25,7 @@ impl Machine {
         let cx = Context { node, executors, now, task: &task, write };
         let next = match &task {
             Task::Submit { key, spec } => protocol.register(key.clone(), spec.clone(), &cx),
-            Task::Stop { job, .. } | Task::Abandon(job) | Task::Expire(job) => read(*job),
-            Task::Restart(attempt) | Task::Drive(attempt) => read(attempt.job),
-            Task::Sweep(execution) => read(execution.attempt.job),
+            _ => Next::Call(Stage::Reading(task.job().expect("only a submission has no job"))),
         };
         advance(task, write, next)
     }
@@ -45,10 +43,6 @@ impl Machine {
         let next = route(protocol, stage, reply, &cx);
         advance(task, write, next)
     }
-}
-
-fn read(job: JobId) -> Next {
-    Next::Call(Stage::Reading(job))
 }
 
 fn advance(task: Task, write: WriteId, next: Next) -> Step {

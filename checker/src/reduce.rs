@@ -1,0 +1,266 @@
+//! Merges states that cannot be told apart by anything that happens later.
+//!
+//! [`World::make_finite`] is part of the model. [`World::reduce`] is an optimisation, and tests
+//! compare the verdicts with and without it.
+
+use std::hash::BuildHasher;
+
+use jobproof_model::lifecycle::{
+    Attempt, Handle, Job, NodeId, Target, Timestamp, Version, WriteId,
+};
+use jobproof_model::protocol::{Machine, Purpose, Stage, Task};
+use jobproof_sim::scene::{self, Execution, State};
+use rustc_hash::FxBuildHasher;
+
+use crate::world::{DEAD, DEADLINE, Rules, Slot, World};
+
+const CURRENT: Version = Version(1);
+const STALE: Version = Version(0);
+const FINISHED: WriteId = WriteId(0);
+
+impl World {
+    /// Gives all deadlines one value, and erases what is recorded only for people to read, and the
+    /// ids of machines that have finished.
+    pub fn make_finite(&mut self) {
+        self.each_attempt(|attempt| {
+            attempt.due = attempt.due.map(|_| DEADLINE);
+            attempt.timed_out_at = attempt.timed_out_at.map(|_| Timestamp(0));
+            if let Some(launch) = &mut attempt.launch {
+                launch.at = Timestamp(0);
+            }
+            if let Some(stop) = &mut attempt.stop {
+                (stop.at, stop.node) = (Timestamp(0), DEAD);
+            }
+        });
+        self.each_job(|job| job.abandoned_at = job.abandoned_at.map(|_| Timestamp(0)));
+        self.forget_finished_machines();
+    }
+
+    pub fn reduce(&mut self, rules: &Rules) {
+        self.normalise_versions();
+        if !rules.check.design.reuses_refused_writes {
+            self.drop_what_cannot_matter();
+            self.forget_finished_machines();
+        }
+        self.forget_judged_details();
+        self.sort_nodes(rules);
+        self.normalise_handles();
+    }
+
+    fn forget_finished_machines(&mut self) {
+        let busy = self.busy().fold(0u64, |ids, (slot, _)| ids | 1 << slot.write_id().0);
+        self.rename_writes(|write| if busy >> write.0 & 1 == 1 { write } else { FINISHED });
+    }
+
+    /// All that can be asked of a version is whether it is still the stored one.
+    fn normalise_versions(&mut self) {
+        let current = self.record.as_ref().map(|job| (job.id, job.version));
+        self.each_job(|job| {
+            job.version = if Some((job.id, job.version)) == current { CURRENT } else { STALE }
+        });
+    }
+
+    /// A write from a stale record is certain to be refused, so its content does not matter. A task
+    /// whose call can have no effect, and can only lead to such a write, might as well begin again.
+    fn drop_what_cannot_matter(&mut self) {
+        let Self { machines, late, scene, .. } = self;
+        let state_of =
+            |handle: &Handle| scene.find(handle).map(|index| scene.executions[index].state);
+        let has_no_effect = |machine: &Machine| match &machine.stage {
+            Stage::Writing(job, _) | Stage::Deleting(job) => job.version == STALE,
+            Stage::Observing(..) | Stage::CheckingNode(..) => true,
+            Stage::Starting(_, handle) => state_of(handle) != Some(State::Inert),
+            Stage::Stopping(_, handle) => {
+                !matches!(state_of(handle), Some(State::Inert | State::Running))
+            }
+            Stage::Discarding(_, handle) => state_of(handle).is_none(),
+            Stage::Dropping(execution) => state_of(&execution.handle).is_none(),
+            _ => false,
+        };
+        late.retain(|(_, machine)| !has_no_effect(machine));
+        for slot in machines.iter_mut() {
+            let Some(machine) = slot else { continue };
+            let is_stale = machine.stage.job().is_none_or(|job| job.version == STALE);
+            let leads_on = match &machine.stage {
+                Stage::Writing(_, purpose) => {
+                    matches!(purpose, Purpose::Intent | Purpose::Handle(_))
+                }
+                Stage::Stopping(job, handle) => {
+                    job.attempt(machine.task.attempt()).is_some_and(|a| a.end.is_some())
+                        && state_of(handle).is_some()
+                }
+                _ => false,
+            };
+            if is_stale && has_no_effect(machine) && !leads_on && !machine.task.is_request() {
+                *slot = None;
+            } else if let (true, Stage::Writing(job, _)) = (is_stale, &mut machine.stage) {
+                job.attempts = Vec::new();
+            }
+        }
+    }
+
+    /// Once the stored attempt has ended, its times and its reason have been judged for good.
+    fn forget_judged_details(&mut self) {
+        let Some(record) = &self.record else { return };
+        let (id, count) = (record.id, record.attempts.len());
+        let ended = record.attempts.iter().take_while(|attempt| attempt.end.is_some()).count();
+        self.each_job(|job| {
+            for (index, attempt) in job.attempts.iter_mut().enumerate().take(ended) {
+                if let Some(end) = attempt.end.as_mut().filter(|_| job.id == id) {
+                    (end.reason, attempt.timed_out_at) = (None, None);
+                    (attempt.times.started_at, attempt.times.finished_at) = (None, None);
+                    attempt.launch.iter_mut().for_each(|launch| launch.seen_running = false);
+                    if index + 1 < count {
+                        attempt.times.queued_at = Timestamp(0);
+                    }
+                }
+            }
+        });
+        for execution in &mut self.scene.executions {
+            if execution.attempt.job == id && execution.attempt.number as usize <= ended {
+                (execution.started_at, execution.finished_at) = (None, None);
+            }
+        }
+    }
+
+    /// Puts the nodes in an order that does not depend on their names.
+    fn sort_nodes(&mut self, rules: &Rules) {
+        let mut order: Vec<usize> = (0..self.machines.len() / 2).collect();
+        order.sort_by_cached_key(|&node| self.signature(rules, node));
+        let place_of = |node: usize| order.iter().take_while(|&&other| other != node).count();
+        for (node, _) in &mut self.late {
+            *node = if rules.is_anonymous { 0 } else { place_of(*node) };
+        }
+        if order.is_sorted() {
+            return;
+        }
+        let mut old = std::mem::take(&mut self.machines);
+        let slots = order
+            .iter()
+            .flat_map(|&node| [false, true].map(|is_request| Slot::new(node, is_request)));
+        self.machines = slots.map(|slot| old[slot.0].take()).collect();
+        self.rename_writes(|write| match (write.0 as usize).checked_sub(1).map(Slot) {
+            Some(slot) => Slot::new(place_of(slot.node()), slot.0 % 2 == 1).write_id(),
+            None => FINISHED,
+        });
+        if !rules.is_anonymous {
+            self.rename_nodes(|id| {
+                (id.0 as usize).checked_sub(1).map_or(DEAD, |node| rules.node_id(place_of(node)))
+            });
+        }
+    }
+
+    fn signature(&self, rules: &Rules, node: usize) -> u64 {
+        let id = rules.node_id(node);
+        let launched = |job: &Job| {
+            job.attempts.iter().fold(0u8, |bits, a| {
+                bits << 1 | u8::from(a.launch.as_ref().is_some_and(|l| l.node == id))
+            })
+        };
+        let shape = |is_request: bool| {
+            self.machines[Slot::new(node, is_request).0].as_ref().map(|machine| {
+                let record = machine.stage.job().map(|job| {
+                    let shapes =
+                        job.attempts.iter().map(|a| (a.status(), a.times, a.clean, a.timed_out_at));
+                    (
+                        job.version,
+                        shapes.fold(0, |hash, shape| FxBuildHasher.hash_one((hash, shape))),
+                    )
+                });
+                let purpose = match &machine.stage {
+                    Stage::Writing(_, purpose) => Some(std::mem::discriminant(purpose)),
+                    _ => None,
+                };
+                let task = (std::mem::discriminant(&machine.task), machine.task.attempt());
+                (task, std::mem::discriminant(&machine.stage), purpose, record)
+            })
+        };
+        let hosted =
+            self.scene.executions.iter().filter(|execution| execution.host == Some(id)).count();
+        FxBuildHasher.hash_one((
+            shape(false),
+            shape(true),
+            self.record.as_ref().map(launched),
+            hosted,
+        ))
+    }
+
+    /// Numbers the handles in the order in which the record, the machines and the executor name them.
+    fn normalise_handles(&mut self) {
+        let mut seen: Vec<Handle> = Vec::with_capacity(8);
+        let mut rename = |handle: &mut Handle| {
+            let index = seen.iter().position(|known| known == handle).unwrap_or_else(|| {
+                seen.push(handle.clone());
+                seen.len() - 1
+            });
+            *handle = scene::handle(index as u32 + 1);
+        };
+        self.each_attempt(|attempt| {
+            if let Some(Target::Handle(handle)) =
+                attempt.launch.as_mut().map(|launch| &mut launch.target)
+            {
+                rename(handle);
+            }
+        });
+        self.each_machine(|machine| {
+            if let Task::Sweep(execution) = &mut machine.task {
+                rename(&mut execution.handle);
+            }
+            match &mut machine.stage {
+                Stage::Writing(_, Purpose::Handle(handle))
+                | Stage::Starting(_, handle)
+                | Stage::Observing(_, handle)
+                | Stage::Stopping(_, handle)
+                | Stage::Discarding(_, handle) => rename(handle),
+                Stage::Dropping(execution) => rename(&mut execution.handle),
+                _ => {}
+            }
+        });
+        self.scene.executions.sort();
+        self.scene.executions.iter_mut().for_each(|execution| rename(&mut execution.handle));
+        self.scene.executions.sort();
+        self.scene.handles_minted = seen.len() as u32;
+    }
+
+    pub fn rename_nodes(&mut self, rename: impl Fn(NodeId) -> NodeId) {
+        self.each_attempt(|attempt| {
+            attempt.launch.iter_mut().for_each(|launch| launch.node = rename(launch.node))
+        });
+        self.each_machine(|machine| {
+            if let Stage::CheckingNode(_, node) = &mut machine.stage {
+                *node = rename(*node);
+            }
+        });
+        self.scene
+            .executions
+            .iter_mut()
+            .for_each(|Execution { host, .. }| *host = host.map(&rename));
+    }
+
+    fn rename_writes(&mut self, rename: impl Fn(WriteId) -> WriteId) {
+        self.each_machine(|machine| machine.write = rename(machine.write));
+        self.each_attempt(|attempt| {
+            if let Some(Target::Intent(write)) =
+                attempt.launch.as_mut().map(|launch| &mut launch.target)
+            {
+                *write = rename(*write);
+            }
+            attempt.stop.iter_mut().for_each(|stop| stop.write = rename(stop.write));
+        });
+    }
+
+    fn each_machine(&mut self, visit: impl FnMut(&mut Machine)) {
+        let late = self.late.iter_mut().map(|(_, machine)| machine);
+        self.machines.iter_mut().flatten().chain(late).for_each(visit);
+    }
+
+    /// Visits the stored record, and then every copy of it.
+    fn each_job(&mut self, mut visit: impl FnMut(&mut Job)) {
+        self.record.iter_mut().for_each(&mut visit);
+        self.each_machine(|machine| machine.stage.job_mut().into_iter().for_each(&mut visit));
+    }
+
+    fn each_attempt(&mut self, mut visit: impl FnMut(&mut Attempt)) {
+        self.each_job(|job| job.attempts.iter_mut().for_each(&mut visit));
+    }
+}

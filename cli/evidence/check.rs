@@ -1,0 +1,141 @@
+//! `jobproof check`
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use jobproof_checker::{Check, Landmark, Report};
+use jobproof_model::guarantees::Verdict;
+use serde_json::{Value, json};
+use strum::VariantArray;
+
+use super::{Subject, exit_for, save, verdict_table};
+use crate::output::{Exit, Failure, Output, count, progress};
+use crate::values::duration;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    subject: Subject,
+    /// What is modelled
+    #[arg(long, default_value = "job", value_parser = ["job"])]
+    model: String,
+    /// How many nodes share the store
+    #[arg(long, default_value_t = 2, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=8))]
+    nodes: u8,
+    /// The most faults on any one path [default: the design's own]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=16))]
+    faults: Option<u8>,
+    /// The most attempts of the job [default: the design's own]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=8))]
+    attempts: Option<u8>,
+    /// Do not merge equivalent states
+    #[arg(long)]
+    no_reduce: bool,
+    /// Give up after this long, leaving what has not broken undecided
+    #[arg(long, value_name = "D", value_parser = duration)]
+    time_limit: Option<Duration>,
+    /// Save the first counterexample as a scenario
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+}
+
+pub fn run(arguments: Arguments, output: Output) -> Result<Exit, Failure> {
+    let subject = &arguments.subject;
+    subject.check()?;
+    let defaults = Check::new(subject.design);
+    let check = Check {
+        executor: subject.executor.unwrap_or(defaults.executor),
+        nodes: arguments.nodes,
+        faults: arguments.faults.unwrap_or(defaults.faults),
+        attempts: arguments.attempts.unwrap_or(defaults.attempts),
+        fault_kinds: subject.faults(),
+        reduce: !arguments.no_reduce,
+        time_limit: arguments.time_limit,
+        threads: subject.threads(),
+        ..defaults
+    };
+    let report = run_with_progress(&check);
+    output.print(&document(&check, &report), describe(&check, &report));
+    let first = report
+        .counterexamples
+        .iter()
+        .min_by_key(|(guarantee, _)| report.verdicts[guarantee] != Verdict::Broken);
+    Ok(save(
+        first.map(|(_, found)| &found.scenario),
+        arguments.save.as_deref(),
+        exit_for(&report.verdicts),
+    ))
+}
+
+fn run_with_progress(check: &Check) -> Report {
+    let (bar, (running, done)) = (progress(None, "states"), channel::<()>());
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while done.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                bar.set_position(check.progress.load(Ordering::Relaxed));
+            }
+        });
+        let _running = running;
+        check.run()
+    })
+}
+
+pub fn document(check: &Check, report: &Report) -> Value {
+    let counterexamples: BTreeMap<_, _> = report
+        .counterexamples
+        .iter()
+        .map(|(guarantee, found)| (guarantee, &found.scenario.steps))
+        .collect();
+    json!({
+        "design": check.design.name,
+        "executor": check.executor,
+        "nodes": check.nodes,
+        "faults": check.faults,
+        "attempts": check.attempts,
+        "complete": report.complete,
+        "states": report.states,
+        "seconds": report.elapsed.as_secs_f64(),
+        "guarantees": report.verdicts,
+        "counterexamples": counterexamples,
+        "reached": report.reached,
+    })
+}
+
+pub fn bounds(check: &Check) -> String {
+    let some =
+        |number: u8, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    format!(
+        "{}, {}, {}",
+        some(check.nodes, "node"),
+        some(check.faults, "fault"),
+        some(check.attempts, "attempt")
+    )
+}
+
+fn describe(check: &Check, report: &Report) -> String {
+    let mut text = format!(
+        "{} on a {} executor: {}\n{} {} states in {:.1} s.\n\n{}\n",
+        check.design.name,
+        check.executor,
+        bounds(check),
+        if report.complete { "Explored all" } else { "Cut short by the time limit, after" },
+        count(report.states as u64),
+        report.elapsed.as_secs_f64(),
+        verdict_table(&report.verdicts),
+    );
+    let is_missed = |landmark: &&Landmark| {
+        landmark.applies_to(check.executor) && !report.reached.contains(landmark)
+    };
+    let missed: Vec<&str> =
+        Landmark::VARIANTS.iter().filter(is_missed).map(|&landmark| landmark.into()).collect();
+    if report.complete && !missed.is_empty() {
+        text += &format!("\nNever reached within these bounds: {}.\n", missed.join(", "));
+    }
+    for (guarantee, found) in &report.counterexamples {
+        text += &format!("\nA shortest way to break {guarantee}:\n{}", found.story);
+    }
+    text
+}

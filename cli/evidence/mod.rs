@@ -1,0 +1,91 @@
+//! The commands that put a design to the test.
+
+pub mod check;
+pub mod designs;
+pub mod replay;
+pub mod sim;
+pub mod verify;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jobproof_model::designs::Design;
+use jobproof_model::guarantees::{Guarantee, Verdict};
+use jobproof_model::lifecycle::ExecutorKind;
+use jobproof_sim::{Fault, Faults, Scenario};
+
+use crate::output::{Exit, Failure, table};
+use crate::values::one_of;
+
+/// What to put to the test, and against which faults.
+#[derive(clap::Args)]
+pub struct Subject {
+    /// A design that `jobproof designs` lists
+    #[arg(long, default_value = "jobproof", value_name = "NAME", value_parser = Design::named)]
+    design: &'static Design,
+    /// The kind of executor [default: the design's own]
+    #[arg(long, value_name = "KIND", value_parser = one_of::<ExecutorKind>(), ignore_case = true)]
+    executor: Option<ExecutorKind>,
+    /// Switch these kinds of fault off
+    #[arg(long, value_name = "FAULT,...", value_delimiter = ',', value_parser = one_of::<Fault>(), ignore_case = true)]
+    without: Vec<Fault>,
+    /// Switch all other kinds of fault off
+    #[arg(long, value_name = "FAULT,...", value_delimiter = ',', value_parser = one_of::<Fault>(), ignore_case = true, hide_possible_values = true)]
+    only: Vec<Fault>,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl Subject {
+    fn check(&self) -> Result<(), Failure> {
+        self.executor
+            .map_or(Ok(()), |kind| self.design.check_executor(kind))
+            .map_err(Failure::bad_input)
+    }
+
+    fn faults(&self) -> Faults {
+        let is_on = |fault: &Fault| {
+            !self.without.contains(fault) && (self.only.is_empty() || self.only.contains(fault))
+        };
+        Faults::ALL.iter().filter(is_on).collect()
+    }
+
+    fn threads(&self) -> usize {
+        self.threads.map_or_else(cores, usize::from)
+    }
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn exit_for(verdicts: &BTreeMap<Guarantee, Verdict>) -> Exit {
+    let any = |wanted| verdicts.values().any(|&verdict| verdict == wanted);
+    match (any(Verdict::Broken), any(Verdict::Undecided)) {
+        (true, _) => Exit::NO,
+        (false, true) => Exit::NO_VERDICT,
+        (false, false) => Exit::DONE,
+    }
+}
+
+fn verdict_table(verdicts: &BTreeMap<Guarantee, Verdict>) -> String {
+    table(
+        verdicts.iter().map(|(guarantee, verdict)| [format!("  {guarantee}"), verdict.to_string()]),
+    )
+}
+
+/// Carries out `--save`, after the result has been printed, and returns the exit code.
+fn save(scenario: Option<&Scenario>, path: Option<&Path>, exit: Exit) -> Exit {
+    let Some(path) = path else { return exit };
+    let shown = path.display();
+    match scenario.map(|scenario| std::fs::write(path, scenario.to_string())) {
+        None => eprintln!("There is no scenario to save, so {shown} was not written."),
+        Some(Ok(())) => eprintln!("Saved. To run it on real nodes: jobproof replay {shown}"),
+        Some(Err(error)) => {
+            eprintln!("jobproof: cannot write {shown}: {error}");
+            return Exit::BAD_INPUT;
+        }
+    }
+    exit
+}

@@ -1,0 +1,4 @@
+use crate::output::{Exit, Output};
+pub fn run(_: Output) -> Exit {
+    Exit::DONE
+}

@@ -1,0 +1,96 @@
+//! How results, errors and progress reach the user.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use serde_json::json;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit(pub u8);
+
+impl Exit {
+    pub const DONE: Self = Self(0);
+    /// A guarantee is broken, or the request was refused.
+    pub const NO: Self = Self(1);
+    pub const BAD_INPUT: Self = Self(2);
+    pub const NO_VERDICT: Self = Self(3);
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        exit.0.into()
+    }
+}
+
+/// Why a command has no result to print.
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn bad_input(message: impl Display) -> Self {
+        Self { exit: Exit::BAD_INPUT, code: "bad-input", message: message.to_string() }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints the command's one result: the document under `--json`, and otherwise the text.
+    pub fn print(self, document: &impl Serialize, text: impl Display) {
+        let text = match self.json {
+            true => serde_json::to_string(document).expect("results are plain data"),
+            false => text.to_string(),
+        };
+        // A reader that has gone, as `head` does, is no reason to change the exit code.
+        let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+    }
+
+    pub fn fail(self, Failure { exit, code, message }: Failure) -> Exit {
+        eprintln!("jobproof: {message}");
+        if self.json {
+            self.print(&json!({"error": {"code": code, "message": message}}), "");
+        }
+        exit
+    }
+}
+
+/// Rows in aligned columns.
+pub fn table<R: IntoIterator<Item: ToString>>(rows: impl IntoIterator<Item = R>) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+/// A bar on standard error if that is a terminal. With no length it only counts.
+pub fn progress(length: Option<u64>, what: &'static str) -> ProgressBar {
+    let (bar, template) = match length {
+        Some(length) => (
+            ProgressBar::new(length),
+            "{bar:30} {human_pos}/{human_len} {prefix}  {elapsed}  {msg}",
+        ),
+        None => (ProgressBar::new_spinner(), "{spinner} {human_pos} {prefix}  {elapsed}  {msg}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar =
+        bar.with_style(style).with_prefix(what).with_finish(indicatif::ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(100));
+    bar
+}
+
+/// A number with its thousands marked.
+pub fn count(number: u64) -> impl Display {
+    indicatif::HumanCount(number)
+}

@@ -1,0 +1,51 @@
+//! Reads the values of flags.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::VariantArray;
+
+use crate::output::Failure;
+
+const FILE_BYTES_MAX: u64 = 1 << 20;
+
+/// `500ms`, `90s`, `2h`, `7d`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text)
+        .map_err(|error| format!("{error}; write it like 500ms, 90s or 2h"))
+}
+
+/// One of an enum's names, which `--help` lists.
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray + FromStr<Err = strum::ParseError> + Into<&'static str> + Copy + Send + Sync,
+{
+    PossibleValuesParser::new(T::VARIANTS.iter().map(|&value| value.into()))
+        .try_map(|name| name.parse::<T>())
+}
+
+/// The text of a file that a flag names.
+pub fn read_text(path: &Path) -> Result<String, Failure> {
+    let bad = |cause: &dyn Display| {
+        Failure::bad_input(format!("cannot read {}: {cause}", path.display()))
+    };
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
+        .map_err(|error| bad(&error))?;
+    if bytes.len() as u64 > FILE_BYTES_MAX {
+        return Err(bad(&format!("it is larger than the limit of {FILE_BYTES_MAX} bytes")));
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        bad(&format!(
+            "line {} is not UTF-8; save the file as UTF-8",
+            valid.split(|&byte| byte == b'\n').count()
+        ))
+    })
+}

@@ -1,0 +1,254 @@
+//! One run: a queue of things that happen, in simulated milliseconds, all drawn from one seed.
+
+mod calls;
+mod calm;
+mod host;
+mod mishaps;
+mod trace;
+mod users;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::ops::RangeInclusive;
+
+pub(crate) use calls::{Late, LateCall, Message};
+pub(crate) use host::Host;
+use host::Input;
+use jobproof_model::designs::Design;
+use jobproof_model::guarantees::Breach;
+use jobproof_model::lifecycle::{ExecutorKind, Handle, Name, Outcome as End};
+use jobproof_model::protocol::Task;
+use mishaps::Weather;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use trace::Trace;
+
+use crate::scenario::{Policy, Scenario};
+use crate::world::World;
+use crate::{Fault, Faults, StoreKind};
+
+/// What all the runs of a swarm have in common.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub design: &'static Design,
+    /// `None` lets each seed choose among those that the design can drive.
+    pub executor: Option<ExecutorKind>,
+    pub store: StoreKind,
+    /// The faults that a seed may switch on.
+    pub faults: Faults,
+}
+
+impl Setup {
+    /// On SQLite, with every fault. A known-bad design gets the executor that shows its flaw.
+    pub fn new(design: &'static Design) -> Self {
+        let executor = (!design.breaks.is_empty()).then(|| design.executors[0]);
+        Self { design, executor, store: StoreKind::Sqlite, faults: Faults::ALL }
+    }
+}
+
+/// How much was simulated.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub runs: u64,
+    /// Replies and requests that a node handled, apart from heartbeats and empty polls.
+    pub steps: u64,
+    pub simulated_millis: u64,
+    pub jobs_ended: u64,
+    pub faults_fired: BTreeMap<Fault, u64>,
+}
+
+impl std::ops::AddAssign<&Self> for Totals {
+    fn add_assign(&mut self, other: &Self) {
+        self.runs += other.runs;
+        self.steps += other.steps;
+        self.simulated_millis += other.simulated_millis;
+        self.jobs_ended += other.jobs_ended;
+        for (&fault, count) in &other.faults_fired {
+            *self.faults_fired.entry(fault).or_default() += count;
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub totals: Totals,
+    pub hash: u64,
+    /// Breaches of what is promised, in order, each with the key of its job.
+    pub breaches: Vec<(Name, Breach)>,
+}
+
+/// Makes the run that `seed` stands for.
+pub fn run(setup: Setup, seed: u64) -> Outcome {
+    let mut simulation = Simulation::seeded(setup, seed);
+    simulation.run_to_the_end();
+    simulation.outcome()
+}
+
+/// Makes the same run, and writes down its every step.
+pub(crate) fn record(setup: Setup, seed: u64) -> Scenario {
+    let mut simulation = Simulation::seeded(setup, seed);
+    simulation.trace = Some(Trace::default());
+    simulation.run_to_the_end();
+    Scenario {
+        design: setup.design.name.into(),
+        executor: simulation.world.kind,
+        nodes: simulation.hosts.len() as u8,
+        breaks: Vec::new(),
+        jobs: simulation.policies,
+        steps: simulation.trace.unwrap_or_default().steps,
+    }
+}
+
+/// Each thing that concerns a node carries its incarnation, and dies with it.
+pub(crate) enum Happening {
+    Tick(host::Address),
+    /// A call reaches the store or the executor, unless a fault gets in the way.
+    Call(host::Address, Message),
+    Input(host::Address, Input),
+    Land(Late),
+    Boot(usize),
+    User(users::Wish),
+    /// A user sends this very request to some node.
+    Request(Task),
+    End {
+        subject: usize,
+        handle: Handle,
+        outcome: End,
+    },
+    Mishap(Fault),
+}
+
+pub(crate) struct Simulation {
+    pub world: World,
+    pub hosts: Vec<Host>,
+    pub now: u64,
+    design: &'static Design,
+    rng: Xoshiro256PlusPlus,
+    /// Times and serial numbers, each with its place in `happenings`.
+    queue: BinaryHeap<Reverse<(u64, u64, usize)>>,
+    happenings: slab::Slab<Happening>,
+    serial: u64,
+    weather: Weather,
+    /// When faults and new requests end.
+    calm_from: u64,
+    late_calls: u32,
+    incarnations: u64,
+    policies: BTreeMap<Name, Policy>,
+    totals: Totals,
+    trace: Option<Trace>,
+}
+
+impl Simulation {
+    /// A world with no nodes, no users and no faults.
+    pub fn empty(design: &'static Design, kind: ExecutorKind, store: StoreKind) -> Self {
+        Self {
+            world: World::new(kind, store),
+            hosts: Vec::new(),
+            now: 0,
+            design,
+            rng: Xoshiro256PlusPlus::seed_from_u64(0),
+            queue: BinaryHeap::new(),
+            happenings: slab::Slab::new(),
+            serial: 0,
+            weather: Weather::default(),
+            calm_from: 0,
+            late_calls: 0,
+            incarnations: 0,
+            policies: BTreeMap::new(),
+            totals: Totals { runs: 1, ..Totals::default() },
+            trace: None,
+        }
+    }
+
+    fn seeded(setup: Setup, seed: u64) -> Self {
+        let kinds = setup.design.executors;
+        let kind = setup.executor.unwrap_or(kinds[(seed % kinds.len() as u64) as usize]);
+        let mut simulation = Self::empty(setup.design, kind, setup.store);
+        simulation.rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        simulation.calm_from = simulation.between(4_000..=12_000);
+        simulation.draw_weather(setup.faults);
+        simulation.draw_hosts();
+        simulation.draw_users();
+        simulation
+    }
+
+    fn run_to_the_end(&mut self) {
+        self.run_until(self.calm_from);
+        self.calm_down();
+    }
+
+    fn outcome(mut self) -> Outcome {
+        let World { kind, subjects, breaches, .. } = &self.world;
+        let promised = breaches.iter().filter(|(_, breach)| breach.guarantee.is_promised(*kind));
+        let breaches = promised.map(|&(subject, breach)| (subjects[subject].key.clone(), breach));
+        let has_ended = |subject: &&crate::world::Subject| subject.scene.ledger.has_ended();
+        self.totals.jobs_ended = subjects.iter().filter(has_ended).count() as u64;
+        self.totals.simulated_millis = self.now;
+        Outcome { breaches: breaches.collect(), hash: self.world.hash(), totals: self.totals }
+    }
+
+    pub fn after(&mut self, delay: u64, happening: Happening) {
+        self.serial += 1;
+        self.queue.push(Reverse((
+            self.now + delay,
+            self.serial,
+            self.happenings.insert(happening),
+        )));
+    }
+
+    fn run_until(&mut self, end: u64) {
+        while let Some(&Reverse((time, _, place))) =
+            self.queue.peek().filter(|next| next.0.0 <= end)
+        {
+            self.queue.pop();
+            self.advance_to(time);
+            let happening = self.happenings.remove(place);
+            self.happen(happening);
+            self.react();
+        }
+        self.advance_to(end);
+    }
+
+    fn advance_to(&mut self, time: u64) {
+        self.now = time;
+        self.world.set_store_clock(time.cast_signed() + self.weather.store_offset);
+    }
+
+    fn happen(&mut self, happening: Happening) {
+        if let Happening::Tick(to) | Happening::Call(to, _) | Happening::Input(to, _) = happening {
+            let host = &self.hosts[to.host];
+            if !host.is(to) {
+                return;
+            } else if host.paused_until > self.now {
+                return self.after(host.paused_until - self.now, happening);
+            }
+        }
+        match happening {
+            Happening::Tick(to) => self.tick(to.host),
+            Happening::Call(from, message) => self.call(from, message),
+            Happening::Input(to, input) => self.feed(to.host, input),
+            Happening::Land(late) => self.land(late),
+            Happening::Boot(host) => self.boot(host),
+            Happening::User(wish) => self.grant(wish),
+            Happening::Request(task) => self.request(task),
+            Happening::End { subject, handle, outcome } => self.end(subject, &handle, outcome),
+            Happening::Mishap(fault) => self.befall(fault),
+        }
+    }
+
+    fn is_calm(&self) -> bool {
+        self.now >= self.calm_from
+    }
+
+    fn between(&mut self, range: RangeInclusive<u64>) -> u64 {
+        self.rng.random_range(range)
+    }
+
+    fn chance(&mut self, probability: f64) -> bool {
+        self.rng.random_bool(probability)
+    }
+
+    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.between(0..=choices.len() as u64 - 1) as usize]
+    }
+}

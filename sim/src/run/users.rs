@@ -1,0 +1,163 @@
+//! The workload: users who submit, stop and restart at the worst moments, and what their jobs do.
+
+use std::sync::Arc;
+
+use jobproof_model::guarantees::Event;
+use jobproof_model::lifecycle::{Handle, Name, Outcome, Spec, Status, Timestamp};
+use jobproof_model::protocol::Task;
+use smol_str::format_smolstr;
+
+use super::host::Input;
+use super::{Happening, Simulation};
+use crate::Fault;
+use crate::scenario::{Action, Policy, Step};
+use crate::scene::State;
+
+pub(super) const POOLS: [&str; 2] = [Spec::DEFAULT_POOL, "other"];
+const ATTEMPTS_MAX: usize = 5;
+
+/// A request about a subject, made from whatever its record shows when the time comes.
+#[derive(Clone, Copy)]
+pub(crate) enum Wish {
+    Stop { subject: usize, force: bool },
+    Restart(usize),
+    Abandon(usize),
+}
+
+impl Simulation {
+    pub(super) fn draw_users(&mut self) {
+        for _ in 0..self.between(120..=200) {
+            let (time, pool) = (self.between(10..=self.calm_from - 500), self.one_of(&POOLS));
+            self.submit_after(time, pool);
+        }
+    }
+
+    pub(super) fn flood(&mut self) {
+        for _ in 0..60 {
+            self.submit_after(0, POOLS[1]);
+        }
+    }
+
+    fn submit_after(&mut self, delay: u64, pool: &str) {
+        let retries = self.one_of(&[0, 0, 1, 2]);
+        let policy = Policy {
+            retries,
+            retry_lost: retries > 0 && self.chance(0.3),
+            timeout_ms: self.one_of(&[None, None, None, None, Some(5), Some(500)]),
+        };
+        let key: Name = format_smolstr!("j{}", self.policies.len() + 1);
+        self.policies.insert(key.clone(), policy);
+        let task =
+            Task::Submit { key, spec: Arc::new(Spec { pool: pool.into(), ..policy.spec() }) };
+        if self.chance(0.1) {
+            let again = self.one_of(&[0, 2, 500]);
+            self.after(delay + again, Happening::Request(task.clone()));
+        }
+        self.after(delay, Happening::Request(task));
+    }
+
+    pub(super) fn request(&mut self, task: Task) {
+        let host = self.between(0..=self.hosts.len() as u64 - 1) as usize;
+        match self.address(host) {
+            _ if self.is_calm() => {}
+            Some(address) => self.after(0, Happening::Input(address, Input::Request(task))),
+            None => self.maybe_ask_again(task),
+        }
+    }
+
+    /// A user who got no answer usually sends the same request again.
+    pub(super) fn maybe_ask_again(&mut self, task: Task) {
+        if !self.is_calm() && self.chance(0.8) {
+            let delay = self.between(1..=300);
+            self.after(delay, Happening::Request(task));
+        }
+    }
+
+    pub(super) fn grant(&mut self, wish: Wish) {
+        let (Wish::Stop { subject, .. } | Wish::Restart(subject) | Wish::Abandon(subject)) = wish;
+        let Some(job) = &self.world.subjects[subject].record else { return };
+        self.request(match wish {
+            Wish::Stop { force, .. } => Task::Stop { job: job.id, force },
+            Wish::Restart(_) if job.attempts.len() >= ATTEMPTS_MAX => return,
+            Wish::Restart(_) => Task::Restart(job.latest_id()),
+            Wish::Abandon(_) => Task::Abandon(job.id),
+        });
+    }
+
+    /// Users and executions respond to what has just happened, which aims them at the races.
+    pub(super) fn react(&mut self) {
+        let mut events = std::mem::take(&mut self.world.events);
+        for (subject, event) in events.drain(..) {
+            match event {
+                Event::Status { status, .. } if !self.is_calm() => self.meddle(subject, status),
+                Event::ExecutionStarted { .. } => self.plan_execution(subject),
+                _ => {}
+            }
+        }
+        self.world.events = events;
+    }
+
+    fn meddle(&mut self, subject: usize, status: Status) {
+        let may_restart = status.has_ended() && status != Status::Succeeded;
+        let wishes = [
+            (0.07, Wish::Stop { subject, force: false }),
+            (0.01, Wish::Stop { subject, force: true }),
+            (if may_restart { 0.25 } else { 0.01 }, Wish::Restart(subject)),
+            (if status.has_ended() { 0.05 } else { 0.005 }, Wish::Abandon(subject)),
+        ];
+        for (probability, wish) in wishes {
+            if self.chance(probability) {
+                let longest = self.one_of(&[3, 10, 1_000]);
+                let delay = self.between(0..=longest);
+                for _ in 0..self.one_of(&[1, 1, 2]) {
+                    self.after(delay, Happening::User(wish));
+                }
+            }
+        }
+    }
+
+    /// Decides how long the newest running execution of the subject will take: perhaps forever.
+    fn plan_execution(&mut self, subject: usize) {
+        let executions = &self.world.subjects[subject].scene.executions;
+        let Some(started) = executions.iter().rfind(|execution| execution.runs()) else { return };
+        let handle = started.handle.clone();
+        let Some(longest) = self.one_of(&[Some(2), Some(20), Some(20), Some(1_000), None]) else {
+            let delay = self.between(0..=4_000);
+            return self.after(delay, Happening::User(Wish::Stop { subject, force: false }));
+        };
+        // In the calm phase, an execution ends only when that hides no lost stop and no orphan.
+        if !self.is_calm() {
+            let delay = self.between(0..=longest);
+            let outcome = self.one_of(&[Outcome::Succeeded, Outcome::Succeeded, Outcome::Failed]);
+            self.after(delay, Happening::End { subject, handle, outcome });
+        }
+    }
+
+    /// An execution that was told to stop does so, sooner or later.
+    pub fn obey_stops(&mut self, subject: usize) {
+        let executions = self.world.subjects[subject].scene.executions.iter();
+        let stopping: Vec<Handle> =
+            executions.filter(|e| e.state == State::Stopping).map(|e| e.handle.clone()).collect();
+        for handle in stopping {
+            let delay = if self.strikes(Fault::Hang) { 3_000 } else { self.between(0..=20) };
+            self.after(delay, Happening::End { subject, handle, outcome: Outcome::Stopped });
+        }
+    }
+
+    pub(super) fn end(&mut self, subject: usize, handle: &Handle, outcome: Outcome) {
+        let scene = &self.world.subjects[subject].scene;
+        let Some(index) = scene.find(handle).filter(|&at| scene.executions[at].runs()) else {
+            return;
+        };
+        let (attempt, at) = (scene.executions[index].attempt, self.reported_time());
+        self.trace(|this| Step {
+            outcome: Some(outcome),
+            at: at.map(Timestamp::as_millis),
+            ..this.step_on_execution(Action::End, subject, index)
+        });
+        self.world.with_scene(subject, |scene, log| scene.end(index, outcome, at, log));
+        for host in 0..self.hosts.len() {
+            self.hint(host, Input::ExecutionChanged(attempt));
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Cuts a failing run down to the steps that its failure needs.
+
+use jobproof_model::designs::Design;
+use jobproof_model::guarantees::Guarantee;
+use jobproof_model::lifecycle::Name;
+
+use crate::StoreKind;
+use crate::replay::Player;
+use crate::scenario::{Action, Fate, NodeName, Policy, Scenario, Step};
+
+struct Shrinker {
+    best: Scenario,
+    design: &'static Design,
+    guarantee: Guarantee,
+    store: StoreKind,
+}
+
+/// `None` if the steps of `job` do not break the guarantee when they are replayed one by one. The
+/// failure then needs batches, timers or other jobs, and only its seed repeats it.
+pub(crate) fn shrink(
+    run: &Scenario,
+    job: &Name,
+    guarantee: Guarantee,
+    design: &'static Design,
+    store: StoreKind,
+) -> Option<Scenario> {
+    let steps = run.steps.iter().filter(|step| step.job == *job || step.action == Action::Crash);
+    let alone = Scenario {
+        breaks: vec![guarantee],
+        jobs: run
+            .jobs
+            .get_key_value(job)
+            .map(|(key, policy)| (key.clone(), *policy))
+            .into_iter()
+            .collect(),
+        steps: steps.cloned().collect(),
+        design: run.design.clone(),
+        ..*run
+    };
+    let mut shrinker = Shrinker { best: alone.clone(), design, guarantee, store };
+    shrinker.adopt(alone).then(|| {
+        while shrinker.remove_steps() | shrinker.simplify() {}
+        shrinker.drop_idle_nodes();
+        shrinker.best
+    })
+}
+
+impl Shrinker {
+    /// Keeps the candidate, less the steps that no longer apply, if it still fails.
+    fn adopt(&mut self, candidate: Scenario) -> bool {
+        let mut player = Player::new(&candidate, self.design, self.store);
+        let fails_early = candidate
+            .steps
+            .iter()
+            .any(|step| player.play(step).is_ok() && player.story.breaks(self.guarantee));
+        let story = if fails_early { player.story } else { player.settle() };
+        let steps = story.steps();
+        // A step that was skipped may have left a trace, so what remains must fail by itself.
+        if !story.breaks(self.guarantee) {
+            false
+        } else if steps.len() < candidate.steps.len() {
+            self.adopt(Scenario { steps, ..candidate })
+        } else {
+            self.best = candidate;
+            true
+        }
+    }
+
+    fn try_change(&mut self, change: impl FnOnce(&mut Scenario)) -> bool {
+        let mut candidate = self.best.clone();
+        change(&mut candidate);
+        candidate != self.best && self.adopt(candidate)
+    }
+
+    fn remove_steps(&mut self) -> bool {
+        let before = self.best.steps.len();
+        let mut size = before.next_power_of_two();
+        while size > 0 {
+            let mut start = 0;
+            while start < self.best.steps.len() {
+                let end = (start + size).min(self.best.steps.len());
+                if !self.try_change(|scenario| drop(scenario.steps.drain(start..end))) {
+                    start += size;
+                }
+            }
+            size /= 2;
+        }
+        self.best.steps.len() < before
+    }
+
+    fn simplify(&mut self) -> bool {
+        let simplifications: [fn(&mut Step); 4] = [
+            |step| step.fate = Fate::Applied,
+            |step| step.clock = 0,
+            |step| step.wall = 0,
+            |step| step.at = None,
+        ];
+        let mut changed = self.try_change(|scenario| scenario.jobs.clear());
+        changed |= self.try_change(|scenario| {
+            scenario
+                .jobs
+                .values_mut()
+                .for_each(|policy| *policy = Policy { timeout_ms: None, ..*policy });
+        });
+        for simplify in simplifications {
+            changed |= self.try_change(|scenario| scenario.steps.iter_mut().for_each(simplify));
+            for index in 0..self.best.steps.len() {
+                changed |= self.try_change(|scenario| {
+                    scenario.steps.get_mut(index).into_iter().for_each(simplify)
+                });
+            }
+        }
+        changed
+    }
+
+    /// Names the nodes in the order in which they appear, and leaves out the others.
+    fn drop_idle_nodes(&mut self) {
+        self.try_change(|scenario| {
+            let mut seen: Vec<NodeName> = Vec::new();
+            for node in scenario.steps.iter_mut().flat_map(|step| &mut step.node) {
+                if !seen.contains(node) {
+                    seen.push(*node);
+                }
+                *node = NodeName(seen.iter().take_while(|other| *other != node).count());
+            }
+            scenario.nodes = seen.len().max(1) as u8;
+        });
+    }
+}
