@@ -1,14 +1,17 @@
 //! Turns a path through the model into a scenario that real nodes can replay.
 
+use std::sync::Arc;
+
 use jobproof_model::guarantees::{Event, Guarantee};
 use jobproof_model::lifecycle::Timestamp;
 use jobproof_model::protocol::Task;
 use jobproof_sim::Scenario;
 use jobproof_sim::scenario::{Action, Fate, Line, Policy, Step, Story};
-use jobproof_sim::scene::Log;
 
 use crate::Check;
-use crate::search::{self, State, Survey};
+use crate::liveness::Livelocks;
+use crate::search;
+use crate::state::State;
 use crate::world::{Clocks, KEY, Move, Rules, World};
 
 /// Longer than every deadline of a simulated job.
@@ -20,13 +23,21 @@ pub struct Counterexample {
     pub story: Story,
 }
 
-/// The search is made without reduction, so node A stays node A, and no step is left out.
-pub(crate) fn shortest(check: &Check, guarantee: Guarantee, survey: &Survey) -> Counterexample {
-    let rules = Rules::new(Check { reduce: false, ..check.clone() });
-    let path = search::shortest_path(check, guarantee, survey);
+pub(crate) fn shortest(
+    check: &Check,
+    guarantee: Guarantee,
+    livelocks: Arc<Livelocks>,
+) -> Option<Counterexample> {
+    let rules = Rules::new(check.clone());
+    let path = search::shortest_path(check, guarantee, livelocks)?;
     let mut narrator = Narrator::default();
     for pair in path.windows(2) {
-        let (play, log) = move_between(&pair[0], &pair[1], &rules);
+        let leads_on =
+            |(_, _, next): &(_, _, State)| next.world == pair[1].world && *next == pair[1];
+        let (play, log, _) = pair[0]
+            .literal_successors(&rules)
+            .find(leads_on)
+            .expect("each state follows from the last");
         let step = narrator.step(&pair[0].world, &play, guarantee == Guarantee::TrueTimes);
         narrator.story.lines.push(Line { step, events: log.events });
         for breach in log.breaches.into_iter().filter(|breach| breach.guarantee == guarantee) {
@@ -49,18 +60,7 @@ pub(crate) fn shortest(check: &Check, guarantee: Guarantee, survey: &Survey) -> 
         jobs: policy.map(|policy| (KEY, policy)).into_iter().collect(),
         steps: story.steps(),
     };
-    Counterexample { scenario, story }
-}
-
-fn move_between(from: &State, to: &State, rules: &Rules) -> (Move, Log) {
-    let found =
-        from.world.choices(rules, from.faults_left > 0).into_iter().find_map(|(play, fault)| {
-            let (mut world, mut log) = (from.world.clone(), Log::default());
-            world.apply(rules, &play, &mut log);
-            let next = State::new(world, from.faults_left - u8::from(fault.is_some()), rules);
-            (next == *to).then_some((play, log))
-        });
-    found.expect("each state of a path follows from the last")
+    Some(Counterexample { scenario, story })
 }
 
 #[derive(Default)]

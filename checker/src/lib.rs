@@ -8,8 +8,10 @@ mod counterexample;
 mod coverage;
 mod liveness;
 mod moves;
-mod reduce;
+mod normalise;
+mod prune;
 mod search;
+mod state;
 mod world;
 
 use std::collections::BTreeMap;
@@ -37,6 +39,7 @@ pub struct Check {
     pub fault_kinds: Faults,
     /// Whether to merge states that differ only in names, or in what can no longer matter.
     pub reduce: bool,
+    /// For exploring, and as long again for each counterexample.
     pub time_limit: Option<Duration>,
     pub threads: usize,
     /// Counts the states as they are explored, for a progress bar.
@@ -51,7 +54,7 @@ pub struct Report {
     pub states: usize,
     pub elapsed: Duration,
     pub verdicts: BTreeMap<Guarantee, Verdict>,
-    /// A shortest one for each guarantee that broke.
+    /// A shortest one for each guarantee that broke, unless the time limit cut its search short.
     pub counterexamples: BTreeMap<Guarantee, Counterexample>,
     pub reached: Vec<Landmark>,
 }
@@ -73,16 +76,21 @@ impl Check {
         }
     }
 
+    /// Searches only for a shortest way to break this guarantee, which is quick if there is one.
+    /// `None` proves nothing: only [`Check::run`] finds livelocks, and says whether it finished.
+    pub fn refute(&self, guarantee: Guarantee) -> Option<Counterexample> {
+        counterexample::shortest(self, guarantee, Arc::default())
+    }
+
     pub fn run(&self) -> Report {
         let began = Instant::now();
-        let survey =
-            search::survey(self, self.time_limit.and_then(|limit| began.checked_add(limit)));
-        let counterexamples: BTreeMap<_, _> = survey
-            .broken()
-            .map(|guarantee| (guarantee, counterexample::shortest(self, guarantee, &survey)))
-            .collect();
+        let survey = search::survey(self);
+        let shortest = |guarantee| {
+            Some((guarantee, counterexample::shortest(self, guarantee, survey.livelocks.clone())?))
+        };
+        let counterexamples = survey.broken().filter_map(shortest).collect();
         let verdict = |&guarantee: &Guarantee| {
-            let is_broken = counterexamples.contains_key(&guarantee);
+            let is_broken = survey.broken().any(|broken| broken == guarantee);
             (guarantee, Verdict::new(guarantee, self.executor, is_broken, survey.complete))
         };
         Report {

@@ -28,6 +28,9 @@ const CALLS_MAX: usize = 64;
 /// The search for components recurses along the longest path.
 const STACK_BYTES: usize = 1 << 30;
 
+/// The fingerprints of states that lie in a livelock, each with what that breaks.
+pub(crate) type Livelocks = FxHashMap<u64, Broken>;
+
 /// A node's step that spends no fault.
 #[derive(Clone, Copy)]
 pub(crate) struct Edge {
@@ -101,7 +104,7 @@ impl Graph {
     }
 
     /// The states on cycles of the first two kinds that would fail at `Quiet`, with what they break.
-    pub fn livelocks(&self) -> FxHashMap<u64, Broken> {
+    pub fn livelocks(&self) -> Livelocks {
         let Indexed { graph, .. } =
             std::mem::take(&mut *self.0.lock().expect("the search is over"));
         let search = || {
@@ -129,7 +132,7 @@ fn find_cycles(
     graph: &DiGraph<(u64, Broken), Edge>,
     allowed: impl Fn(Edge) -> bool,
     needed: impl Fn(Edge) -> bool,
-    found: &mut FxHashMap<u64, Broken>,
+    found: &mut Livelocks,
 ) {
     let mut component_of = vec![NodeIndex::end(); graph.node_count()];
     let subgraph = EdgeFiltered::from_fn(graph, |edge| allowed(*edge.weight()));

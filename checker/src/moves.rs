@@ -29,13 +29,20 @@ struct Choices<'a> {
 }
 
 impl World {
-    /// Moves that spend no fault come first.
-    pub fn choices(&self, rules: &Rules, may_fault: bool) -> Vec<Choice> {
+    /// Moves that spend no fault come first. `pinned` is the only machine that may move, if any.
+    pub fn choices(&self, rules: &Rules, may_fault: bool, pinned: Option<Slot>) -> Vec<Choice> {
         let mut choices = Choices { world: self, rules, may_fault, found: Vec::with_capacity(32) };
-        for node in 0..self.machines.len() / 2 {
-            choices.of_node(node);
+        if let Some((slot, machine)) = self.busy().find(|(slot, _)| Some(*slot) == pinned) {
+            choices.of_call(slot, machine);
+        } else {
+            let machines_of = |node: usize| &self.machines[2 * node..2 * node + 2];
+            let is_like_the_last =
+                |node| rules.is_anonymous && node > 0 && machines_of(node) == machines_of(node - 1);
+            (0..self.machines.len() / 2)
+                .filter(|&node| !is_like_the_last(node))
+                .for_each(|node| choices.of_node(node));
+            choices.of_executor();
         }
-        choices.of_executor();
         choices.found.sort_by_key(|(_, fault)| fault.is_some());
         choices.found
     }
@@ -222,7 +229,10 @@ impl Choices<'_> {
         } else {
             // The assumption behind `findable`: a late arrival comes while we still look.
             attempts().any(|attempt| attempt.status() == Status::Lost && has_deadline(attempt))
-                && under_way.any(|other| matches!(other.stage, Stage::Submitting(_)))
+                && under_way.any(|other| {
+                    matches!(other.stage, Stage::Submitting(_))
+                        && other.task.attempt() == task.attempt()
+                })
         };
         attempts().any(has_deadline) && !must_wait
     }

@@ -7,7 +7,7 @@ use jobproof_model::lifecycle::{
     ExecutorKind, Job, JobId, Name, NodeId, Outcome, Spec, Timestamp, Version, WriteId,
 };
 use jobproof_model::protocol::{
-    Answer, Call, Machine, Now, Profile, Reply, Step, StoreCall, Task, Write,
+    Answer, Call, Machine, Now, Profile, Reply, Stage, Step, StoreCall, Task, Write,
 };
 use jobproof_sim::scenario::{Fate, Policy};
 use jobproof_sim::scene::{self, Log, Manner, Scene};
@@ -51,6 +51,11 @@ impl Rules {
             executors,
             check,
         }
+    }
+
+    /// Whether the machine is writing something that it would not forget if the store refused it.
+    pub fn insists(&self, machine: &Machine) -> bool {
+        matches!(&machine.stage, Stage::Writing(_, purpose) if self.check.design.protocol.insists(&machine.task, purpose))
     }
 
     pub fn node_id(&self, node: usize) -> NodeId {

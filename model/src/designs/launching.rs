@@ -79,7 +79,7 @@ impl Protocol for LeaseTakeover {
         if cx.attempt(&job).end.is_some() || cx.attempt(&job).stop.is_some() {
             return track::node_silent(job, cx);
         }
-        moves::close(&mut job, because(Status::Lost, Reason::NodeSilent), cx);
+        moves::close(cx.attempt_mut(&mut job), because(Status::Lost, Reason::NodeSilent), cx.now);
         moves::add_attempt(&mut job, Origin::Retry, Duration::ZERO, cx.now);
         write(job, Purpose::Status)
     }

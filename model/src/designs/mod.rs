@@ -24,8 +24,6 @@ pub struct Design {
     pub attempts: u8,
     /// Its decisions depend on which node launched an attempt, whatever the executor.
     pub tells_nodes_apart: bool,
-    /// It uses the content of a write after the store refused it.
-    pub reuses_refused_writes: bool,
 }
 
 impl Design {
@@ -62,7 +60,6 @@ pub const SHIPPED: Design = Design {
     faults: 1,
     attempts: 2,
     tells_nodes_apart: false,
-    reuses_refused_writes: false,
 };
 
 pub static ALL: &[Design] = &[
@@ -111,7 +108,6 @@ pub static ALL: &[Design] = &[
         breaks: &[NoLostStop],
         faults: 0,
         attempts: 1,
-        reuses_refused_writes: true,
         ..SHIPPED
     },
     Design {

@@ -36,10 +36,14 @@ impl Protocol for StopInMemory {
 pub struct UnversionedWrites;
 
 impl Protocol for UnversionedWrites {
-    fn write_refused(&self, tried: Job, now: &Job, why: &Purpose, _cx: &Context) -> Option<Next> {
-        let is_same_attempt = tried.attempts.len() == now.attempts.len() && !now.has_ended();
-        let overwrites = *why == Purpose::Status && is_same_attempt;
-        overwrites.then(|| write(Job { version: now.version, ..tried }, Purpose::Status))
+    fn insists(&self, _task: &Task, purpose: &Purpose) -> bool {
+        *purpose == Purpose::Status
+    }
+
+    fn write_refused(&self, tried: Job, current: &Job, _cx: &Context) -> Option<Next> {
+        let is_same_attempt =
+            tried.attempts.len() == current.attempts.len() && !current.has_ended();
+        is_same_attempt.then(|| write(Job { version: current.version, ..tried }, Purpose::Status))
     }
 }
 
@@ -47,11 +51,13 @@ impl Protocol for UnversionedWrites {
 pub struct UnguardedRestart;
 
 impl Protocol for UnguardedRestart {
-    fn write_refused(&self, _tried: Job, now: &Job, _why: &Purpose, cx: &Context) -> Option<Next> {
-        matches!(cx.task, Task::Restart(_)).then(|| {
-            let mut job = now.clone();
-            moves::add_attempt(&mut job, Origin::Restart, Duration::ZERO, cx.now);
-            write(job, Purpose::Request)
-        })
+    fn insists(&self, task: &Task, _purpose: &Purpose) -> bool {
+        matches!(task, Task::Restart(_))
+    }
+
+    fn write_refused(&self, _tried: Job, current: &Job, cx: &Context) -> Option<Next> {
+        let mut job = current.clone();
+        moves::add_attempt(&mut job, Origin::Restart, Duration::ZERO, cx.now);
+        Some(write(job, Purpose::Request))
     }
 }

@@ -10,7 +10,8 @@ pub struct Ledger {
     pub(super) on_record: bool,
     pub(super) retry_lost: bool,
     pub(super) stop_requested: bool,
-    /// The kind of executor, or a forced stop, can leave any outcome unknown.
+    pub(super) force_requested: bool,
+    /// The kind of executor can leave any outcome unknown.
     pub(super) may_be_lost: bool,
     /// Executions that were prepared and not yet discarded.
     pub(super) prepared: u32,
@@ -50,6 +51,43 @@ impl Ledger {
         self.facts(self.latest()).shown_ended()
     }
 
+    /// Forgets the stops that were asked for and have been answered. That only makes the monitors
+    /// stricter, and it lets a checker merge states.
+    pub fn forget_stop_requests(&mut self) {
+        self.force_requested = false;
+        self.stop_requested &=
+            self.attempts.iter().any(|facts| facts.shown == Some(Status::Stopping));
+        for facts in self.attempts.iter_mut().filter(|facts| facts.shown_ended()) {
+            facts.shown_stopping = false;
+        }
+    }
+
+    /// Forgets how a clean attempt went, if that cannot affect the judging of later ones, and says
+    /// whether it did. It then counts as failed. Nothing more may happen to it.
+    pub fn forget_attempt(&mut self, attempt: u32) -> bool {
+        let facts = self.facts(attempt);
+        let passes_stop_on = self.is_under_stop(attempt) && !facts.restart_requested;
+        let is_over =
+            facts.clean && facts.running == 0 && self.may_follow(attempt) && !passes_stop_on;
+        if is_over {
+            *self.of(attempt) =
+                Facts { shown: Some(Status::Failed), clean: true, ..Facts::default() };
+        }
+        is_over
+    }
+
+    /// Whether `attempt` is known to have ended without success, or its loss was accepted.
+    pub(super) fn may_follow(&self, attempt: u32) -> bool {
+        let facts = self.facts(attempt);
+        match facts.shown {
+            Some(Status::Failed | Status::Stopped) => {
+                facts.running == 0 && facts.outcome != Some(Outcome::Succeeded)
+            }
+            Some(Status::Lost) => self.retry_lost || facts.restart_requested,
+            _ => false,
+        }
+    }
+
     pub(super) fn facts(&self, attempt: u32) -> Facts {
         let index = attempt.checked_sub(1);
         index.and_then(|index| self.attempts.get(index as usize)).copied().unwrap_or_default()
@@ -83,7 +121,7 @@ impl Ledger {
             Event::Accepted { job } => self.accepted = Some(job),
             Event::StopRequested { force } => {
                 self.stop_requested = true;
-                self.may_be_lost |= force;
+                self.force_requested |= force;
             }
             Event::StopAcknowledged { attempt } => self.of(attempt).stop_acknowledged = true,
             Event::RestartRequested { after } => self.of(after).restart_requested = true,

@@ -27,18 +27,8 @@ fn no_double_submission(past: &Ledger, event: Event) -> Broken {
         Event::ExecutionStarted { attempt, .. } if past.facts(attempt).started => {
             Some("one attempt started a second execution")
         }
-        Event::ExecutionStarted { attempt, .. } if attempt > 1 => {
-            let last = past.facts(attempt - 1);
-            let may_follow = match last.shown {
-                Some(Status::Failed | Status::Stopped) => {
-                    last.running == 0 && last.outcome != Some(Outcome::Succeeded)
-                }
-                Some(Status::Lost) => past.retry_lost || last.restart_requested,
-                _ => false,
-            };
-            (!may_follow)
-                .then_some("a new attempt ran, though the last was not known to have failed")
-        }
+        Event::ExecutionStarted { attempt, .. } if attempt > 1 => (!past.may_follow(attempt - 1))
+            .then_some("a new attempt ran, though the last was not known to have failed"),
         _ => None,
     }
 }
@@ -81,9 +71,10 @@ fn no_lost_job(past: &Ledger, event: Event) -> Broken {
             .then_some("a job was acknowledged, and is not on record"),
         Event::Removed => (past.accepted.is_some() && !all_clean())
             .then_some("an acknowledged job was deleted before it had ended and was clean"),
-        Event::Status { attempt, status: Status::Lost, .. } => (!past.may_be_lost
-            && !past.facts(attempt).vanished)
-            .then_some("an attempt is shown lost, though the executor lost nothing"),
+        Event::Status { attempt, status: Status::Lost, .. } => {
+            (!past.may_be_lost && !past.force_requested && !past.facts(attempt).vanished)
+                .then_some("an attempt is shown lost, though the executor lost nothing")
+        }
         Event::Quiet => {
             let latest = past.facts(past.latest());
             let is_running = latest.running > 0 && latest.shown == Some(Status::Running);

@@ -80,15 +80,14 @@ pub trait Protocol: Send + Sync {
         Next::Call(Stage::Writing(tried, purpose))
     }
 
-    /// The record has changed since it was read. `None` leaves it to the task to decide again,
-    /// from the record as it is now.
-    fn write_refused(
-        &self,
-        _tried: Job,
-        _now: &Job,
-        _why: &Purpose,
-        _cx: &Context,
-    ) -> Option<Next> {
+    /// Whether such a write goes to [`Protocol::write_refused`] if the record has changed since it
+    /// was read. Otherwise it is forgotten, and the task decides again from the record as it is.
+    fn insists(&self, _task: &Task, _purpose: &Purpose) -> bool {
+        false
+    }
+
+    /// `None` gives up on the write after all.
+    fn write_refused(&self, _tried: Job, _current: &Job, _cx: &Context) -> Option<Next> {
         None
     }
 }

@@ -43,25 +43,24 @@ pub fn because(status: Status, reason: Reason) -> End {
     End { status, reason: Some(reason), exit_code: None }
 }
 
-/// Ends the latest attempt, and adds its retry in the same write, so that a job with retries left
+/// Ends the task's attempt, and adds its retry in the same write, so that a job with retries left
 /// never shows as ended.
 pub fn end(job: &mut Job, end: End, cx: &Context) {
     let may_retry =
         end.status == Status::Failed || end.status == Status::Lost && job.spec.retry_lost;
     let retried =
         job.attempts.iter().rev().take_while(|a| a.origin == Origin::Retry).count() as u32;
-    close(job, end, cx);
+    close(cx.attempt_mut(job), end, cx.now);
     if may_retry && job.latest().stop.is_none() && retried < job.spec.retries {
         let doubled = job.spec.backoff.saturating_mul(2u32.saturating_pow(retried));
         add_attempt(job, Origin::Retry, doubled.min(BACKOFF_MAX.max(job.spec.backoff)), cx.now);
     }
 }
 
-/// Ends the latest attempt. It is clean at once if nothing of it can be left in an executor.
-pub fn close(job: &mut Job, end: End, cx: &Context) {
-    let attempt = job.attempts.last_mut().expect("a job has an attempt");
+/// Ends an attempt. It is clean at once if nothing of it can be left in an executor.
+pub fn close(attempt: &mut Attempt, end: End, now: Now) {
     let Times { queued_at, started_at, finished_at } = &mut attempt.times;
-    finished_at.get_or_insert(cx.now.wall.max(started_at.unwrap_or(*queued_at)));
+    finished_at.get_or_insert(now.wall.max(started_at.unwrap_or(*queued_at)));
 
     let is_lost = end.status == Status::Lost;
     let leaves_nothing = match (&attempt.launch, attempt.handle()) {
@@ -73,7 +72,7 @@ pub fn close(job: &mut Job, end: End, cx: &Context) {
     attempt.due = None;
     attempt.end = Some(end);
     if leaves_nothing {
-        clean(attempt, cx.now);
+        clean(attempt, now);
     }
 }
 

@@ -31,7 +31,7 @@ pub fn stop(mut job: Job, force: bool, cx: &Context) -> Next {
     let latest = job.attempts.last_mut().expect("a job has an attempt");
     latest.stop = Some(Stop { node: cx.node, at: cx.now.wall, write: cx.write });
     if let Some(end) = end {
-        moves::close(&mut job, end, cx);
+        moves::close(latest, end, cx.now);
     }
     write(job, Purpose::Request)
 }

@@ -64,7 +64,8 @@ fn route<P: Protocol + ?Sized>(protocol: &P, stage: Stage, reply: Reply, cx: &Co
         }
         (Writing(tried, purpose), Reply::Conflict(record)) => record
             .as_ref()
-            .and_then(|current| protocol.write_refused(tried, current, &purpose, cx))
+            .filter(|_| protocol.insists(cx.task, &purpose))
+            .and_then(|current| protocol.write_refused(tried, current, cx))
             .unwrap_or_else(|| carry_on(protocol, record, Some(purpose), cx)),
         (Writing(tried, purpose), _) => protocol.write_unanswered(tried, purpose, cx),
         (Reading(_), Reply::Record(record)) | (Registering(_), Reply::Conflict(record)) => {

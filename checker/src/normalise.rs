@@ -1,15 +1,15 @@
-//! Merges states that cannot be told apart by anything that happens later.
+//! Merges states that differ only in names, or in details that nothing will look at again.
 //!
-//! [`World::make_finite`] is part of the model. [`World::reduce`] is an optimisation, and tests
+//! [`World::make_finite`] is part of the model. [`World::normalise`] is an optimisation, and tests
 //! compare the verdicts with and without it.
 
 use std::hash::BuildHasher;
 
 use jobproof_model::lifecycle::{
-    Attempt, Handle, Job, NodeId, Target, Timestamp, Version, WriteId,
+    Attempt, AttemptId, End, Handle, Job, NodeId, Status, Target, Timestamp, Version, WriteId,
 };
 use jobproof_model::protocol::{Machine, Purpose, Stage, Task};
-use jobproof_sim::scene::{self, Execution, State};
+use jobproof_sim::scene::{self, Execution};
 use rustc_hash::FxBuildHasher;
 
 use crate::world::{DEAD, DEADLINE, Rules, Slot, World};
@@ -36,18 +36,17 @@ impl World {
         self.forget_finished_machines();
     }
 
-    pub fn reduce(&mut self, rules: &Rules) {
+    /// Changes only names and dead details, so every step that was possible still is.
+    pub fn normalise(&mut self, rules: &Rules) {
         self.normalise_versions();
-        if !rules.check.design.reuses_refused_writes {
-            self.drop_what_cannot_matter();
-            self.forget_finished_machines();
-        }
+        self.blank_doomed_writes(rules);
         self.forget_judged_details();
+        self.forget_the_past();
         self.sort_nodes(rules);
         self.normalise_handles();
     }
 
-    fn forget_finished_machines(&mut self) {
+    pub fn forget_finished_machines(&mut self) {
         let busy = self.busy().fold(0u64, |ids, (slot, _)| ids | 1 << slot.write_id().0);
         self.rename_writes(|write| if busy >> write.0 & 1 == 1 { write } else { FINISHED });
     }
@@ -60,42 +59,49 @@ impl World {
         });
     }
 
-    /// A write from a stale record is certain to be refused, so its content does not matter. A task
-    /// whose call can have no effect, and can only lead to such a write, might as well begin again.
-    fn drop_what_cannot_matter(&mut self) {
-        let Self { machines, late, scene, .. } = self;
-        let state_of =
-            |handle: &Handle| scene.find(handle).map(|index| scene.executions[index].state);
-        let has_no_effect = |machine: &Machine| match &machine.stage {
-            Stage::Writing(job, _) | Stage::Deleting(job) => job.version == STALE,
-            Stage::Observing(..) | Stage::CheckingNode(..) => true,
-            Stage::Starting(_, handle) => state_of(handle) != Some(State::Inert),
-            Stage::Stopping(_, handle) => {
-                !matches!(state_of(handle), Some(State::Inert | State::Running))
-            }
-            Stage::Discarding(_, handle) => state_of(handle).is_none(),
-            Stage::Dropping(execution) => state_of(&execution.handle).is_none(),
-            _ => false,
-        };
-        late.retain(|(_, machine)| !has_no_effect(machine));
-        for slot in machines.iter_mut() {
-            let Some(machine) = slot else { continue };
-            let is_stale = machine.stage.job().is_none_or(|job| job.version == STALE);
-            let leads_on = match &machine.stage {
-                Stage::Writing(_, purpose) => {
-                    matches!(purpose, Purpose::Intent | Purpose::Handle(_))
-                }
-                Stage::Stopping(job, handle) => {
-                    job.attempt(machine.task.attempt()).is_some_and(|a| a.end.is_some())
-                        && state_of(handle).is_some()
-                }
-                _ => false,
-            };
-            if is_stale && has_no_effect(machine) && !leads_on && !machine.task.is_request() {
-                *slot = None;
-            } else if let (true, Stage::Writing(job, _)) = (is_stale, &mut machine.stage) {
+    fn blank_doomed_writes(&mut self, rules: &Rules) {
+        self.each_machine(|machine| {
+            let is_forgotten = !rules.insists(machine);
+            if let Stage::Writing(job @ Job { version: STALE, .. }, _) = &mut machine.stage
+                && is_forgotten
+            {
                 job.attempts = Vec::new();
             }
+        });
+    }
+
+    /// An earlier attempt that is clean, and that nothing refers to, might as well have failed.
+    fn forget_the_past(&mut self) {
+        let machines =
+            || self.machines.iter().flatten().chain(self.late.iter().map(|(_, late)| late));
+        let is_stopping = machines().any(|machine| matches!(machine.task, Task::Stop { .. }));
+        let is_referred_to = |id: AttemptId| {
+            let is_dirty = |job: &Job| job.attempt(id.number).is_some_and(|attempt| !attempt.clean);
+            self.scene.executions.iter().any(|execution| execution.attempt.number == id.number)
+                || machines().any(|machine| {
+                    !machine.task.is_request() && machine.task.attempt() == id.number
+                        || machine.stage.job().is_some_and(is_dirty)
+                })
+        };
+        let earlier =
+            self.record.iter().flat_map(|job| job.numbered().take(job.attempts.len() - 1));
+        let past = earlier.take_while(|(id, attempt)| attempt.clean && !is_referred_to(*id)).count()
+            as u32;
+        if is_stopping {
+            return;
+        }
+        self.scene.ledger.forget_stop_requests();
+        for number in 1..=past {
+            if !self.scene.ledger.forget_attempt(number) {
+                return;
+            }
+            self.each_job(|job| {
+                if let Some(attempt) = job.attempts.get_mut(number as usize - 1) {
+                    attempt.end =
+                        Some(End { status: Status::Failed, reason: None, exit_code: None });
+                    (attempt.launch, attempt.stop) = (None, None);
+                }
+            });
         }
     }
 

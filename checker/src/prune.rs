@@ -1,0 +1,129 @@
+//! Leaves out interleavings that cannot differ from ones that are kept. An optimisation: tests
+//! compare the verdicts with and without it.
+//!
+//! It rests on one fact of the protocol's routing: a write that is refused is forgotten, and its
+//! task goes on as if it had just read the record. So between a read and a call that only looks or
+//! only writes, either the record stays the same, and the read might as well come later, or it
+//! changes, and the call is wasted. Calls that act on an execution are never pruned while they can
+//! still have an effect: those are the races that the check is for.
+
+use jobproof_model::lifecycle::{AttemptId, Handle, Job};
+use jobproof_model::protocol::{Execution, Machine, Purpose, Stage};
+use jobproof_sim::scene::State;
+
+use crate::world::{Move, Rules, Slot, World};
+
+impl World {
+    /// The machine that has just read the record, if nothing is gained by letting others act before
+    /// its next call.
+    pub fn must_go_on(&self, rules: &Rules, after: &Move) -> Option<Slot> {
+        let Move::Begin(slot, ..) = *after else { return None };
+        let machine = self.machines[slot.0].as_ref().filter(|_| rules.check.reduce)?;
+        let only_writes = matches!(machine.stage, Stage::Writing(..) | Stage::Deleting(_))
+            && !rules.insists(machine);
+        (only_writes || self.is_idling(machine, rules)).then_some(slot)
+    }
+
+    /// A machine whose next call has the same effect, and the same answer, whenever it is made. It
+    /// may as well be made now: a request that is sent again, or a lost race for a launch.
+    pub fn hurried(&self, rules: &Rules) -> Option<Slot> {
+        let record = self.record.as_ref().filter(|_| rules.check.reduce)?;
+        let can_be_hurried = |machine: &Machine| {
+            let attempt = record
+                .attempt(machine.task.attempt())
+                .filter(|_| machine.task.job() == Some(record.id));
+            let is_decided =
+                attempt.is_some_and(|attempt| attempt.handle().is_some() || attempt.end.is_some());
+            match &machine.stage {
+                Stage::Registering(_) => true,
+                Stage::Writing(job, purpose) if self.is_stale(job) && !rules.insists(machine) => {
+                    *purpose == Purpose::Request || is_decided && !self.scene.kind.is_one_shot()
+                }
+                Stage::Preparing(_) => is_decided,
+                Stage::Dropping(Execution { handle, .. }) => {
+                    let is_inert = self
+                        .scene
+                        .find(handle)
+                        .is_some_and(|at| self.scene.executions[at].state == State::Inert);
+                    is_decided
+                        && is_inert
+                        && attempt.and_then(|attempt| attempt.handle()) != Some(handle)
+                }
+                _ => false,
+            }
+        };
+        self.busy().find(|(_, machine)| can_be_hurried(machine)).map(|(slot, _)| slot)
+    }
+
+    /// Ends the tasks that a fresh look at the record would do as well, and the late calls that can
+    /// no longer have an effect.
+    pub fn prune(&mut self, rules: &Rules) {
+        let late = std::mem::take(&mut self.late);
+        self.late = late
+            .into_iter()
+            .filter(|(_, machine)| !self.has_no_effect(machine, rules, true))
+            .collect();
+        for slot in 0..self.machines.len() {
+            let Some(mut machine) = self.machines[slot].take() else { continue };
+            if let Stage::Discarding(job, handle) = &machine.stage
+                && self.is_stale(job)
+            {
+                // All that would follow is a write that is refused.
+                let attempt = AttemptId { job: job.id, number: machine.task.attempt() };
+                machine.stage = Stage::Dropping(Execution {
+                    executor: job.spec.executor.clone(),
+                    attempt,
+                    handle: handle.clone(),
+                });
+            }
+            self.machines[slot] = Some(machine).filter(|machine| !self.is_idling(machine, rules));
+        }
+        self.forget_finished_machines();
+    }
+
+    fn is_idling(&self, machine: &Machine, rules: &Rules) -> bool {
+        let carries_more_than_the_record = match &machine.stage {
+            Stage::Writing(_, purpose) => matches!(purpose, Purpose::Intent | Purpose::Handle(_)),
+            // It goes on to discard, and may have found its handle in the executor.
+            Stage::Stopping(job, handle) => {
+                job.attempt(machine.task.attempt()).is_some_and(|a| a.end.is_some())
+                    && self.scene.find(handle).is_some()
+            }
+            _ => false,
+        };
+        !machine.task.is_request()
+            && !carries_more_than_the_record
+            && self.has_no_effect(machine, rules, false)
+    }
+
+    /// Whether the machine's call changes nothing, whenever it is made.
+    fn has_no_effect(&self, machine: &Machine, rules: &Rules, is_late: bool) -> bool {
+        let state = |handle: &Handle| {
+            self.scene.find(handle).map(|index| self.scene.executions[index].state)
+        };
+        let may_be_insisted_on =
+            !is_late && rules.check.design.protocol.insists(&machine.task, &Purpose::Status);
+        match &machine.stage {
+            Stage::Writing(job, _) | Stage::Deleting(job) => {
+                self.is_stale(job) && (is_late || !rules.insists(machine))
+            }
+            _ if may_be_insisted_on => false,
+            Stage::Observing(..)
+            | Stage::CheckingNode(..)
+            | Stage::Finding(_)
+            | Stage::FindingLast(_) => true,
+            Stage::Starting(_, handle) => state(handle) != Some(State::Inert),
+            Stage::Stopping(_, handle) => {
+                !matches!(state(handle), Some(State::Inert | State::Running))
+            }
+            Stage::Discarding(_, handle) | Stage::Dropping(Execution { handle, .. }) => {
+                state(handle).is_none()
+            }
+            _ => false,
+        }
+    }
+
+    fn is_stale(&self, copy: &Job) -> bool {
+        self.record.as_ref().is_none_or(|job| (job.id, job.version) != (copy.id, copy.version))
+    }
+}

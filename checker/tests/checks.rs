@@ -1,0 +1,179 @@
+//! Small model checks, and checks of the checker.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jobproof_checker::{Check, Landmark};
+use jobproof_model::designs::{Design, SHIPPED};
+use jobproof_model::guarantees::{Guarantee, Verdict};
+use jobproof_model::lifecycle::ExecutorKind::{self, Blind, Findable, Held, Local};
+use jobproof_model::lifecycle::{Job, Status};
+use jobproof_model::protocol::{
+    Answer, Context, Next, Protocol, Purpose, Rest, Stage, moves, track,
+};
+use jobproof_sim::{Fault, replay};
+use strum::VariantArray;
+
+fn shipped(executor: ExecutorKind, faults: u8, attempts: u8) -> Check {
+    Check { executor, faults, attempts, ..Check::new(&SHIPPED) }
+}
+
+fn not_holding(verdicts: &BTreeMap<Guarantee, Verdict>) -> Vec<(Guarantee, Verdict)> {
+    verdicts
+        .iter()
+        .map(|(&guarantee, &verdict)| (guarantee, verdict))
+        .filter(|(_, verdict)| *verdict != Verdict::Holds)
+        .collect()
+}
+
+#[test]
+fn state_counts_are_as_pinned() {
+    let counts = |kind| {
+        [(1, 1), (0, 2)].map(|(faults, attempts)| shipped(kind, faults, attempts).run().states)
+    };
+    assert_eq!([Held, Findable, Blind, Local].map(counts), [[0, 0], [0, 0], [0, 0], [0, 0]]);
+}
+
+#[test]
+fn shipped_design_holds_what_each_kind_promises_and_reaches_every_landmark() {
+    for &kind in ExecutorKind::VARIANTS {
+        let (faulty, repeated) = (shipped(kind, 2, 1).run(), shipped(kind, 0, 2).run());
+        let unpromised = [Guarantee::NoLostStop, Guarantee::NoOrphan]
+            .map(|guarantee| (guarantee, Verdict::NotPromised));
+        assert_eq!(
+            not_holding(&faulty.verdicts),
+            unpromised[..if kind == Blind { 2 } else { 0 }],
+            "{kind}"
+        );
+        assert_eq!(not_holding(&repeated.verdicts), [], "{kind}");
+        for (&guarantee, found) in &faulty.counterexamples {
+            assert!(
+                replay(&found.scenario, &SHIPPED).story.breaks(guarantee),
+                "{}",
+                found.scenario
+            );
+        }
+        for landmark in Landmark::VARIANTS {
+            let is_reached =
+                faulty.reached.contains(landmark) || repeated.reached.contains(landmark);
+            assert_eq!(is_reached, landmark.applies_to(kind), "{landmark} with {kind}");
+        }
+    }
+}
+
+#[test]
+fn reduced_and_unreduced_checks_agree_on_every_design() {
+    let shipped =
+        ExecutorKind::VARIANTS.iter().flat_map(|&kind| [shipped(kind, 1, 1), shipped(kind, 0, 2)]);
+    for check in Design::known_bad().map(Check::new).chain(shipped) {
+        let (reduced, unreduced) = (check.run(), Check { reduce: false, ..check.clone() }.run());
+        let name = format!("{} on {}", check.design.name, check.executor);
+        assert!(
+            reduced.complete && unreduced.complete && reduced.states < unreduced.states,
+            "{name}"
+        );
+        assert_eq!(reduced.verdicts, unreduced.verdicts, "{name}");
+        for (guarantee, found) in &reduced.counterexamples {
+            assert_eq!(
+                found.scenario.steps.len(),
+                unreduced.counterexamples[guarantee].scenario.steps.len(),
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn each_known_bad_design_breaks_its_guarantees_here_and_on_real_nodes() {
+    for design in Design::known_bad() {
+        let report = Check::new(design).run();
+        for guarantee in design.breaks {
+            assert_eq!(
+                report.verdicts[guarantee],
+                Verdict::Broken,
+                "{} and {guarantee}",
+                design.name
+            );
+        }
+        for (&guarantee, found) in &report.counterexamples {
+            let replayed = replay(&found.scenario, design);
+            assert!(
+                replayed.stuck.is_none() && replayed.story.breaks(guarantee),
+                "{}{replayed:?}",
+                found.scenario
+            );
+        }
+    }
+}
+
+#[test]
+fn register_then_submit_survives_the_crash_that_it_was_made_for() {
+    let under = |name, fault| {
+        Check {
+            fault_kinds: [fault].into_iter().collect(),
+            ..Check::new(Design::named(name).unwrap())
+        }
+        .run()
+    };
+    let report = under("register-then-submit", Fault::Crash);
+    assert_eq!(not_holding(&report.verdicts), []);
+    assert!(report.reached.contains(&Landmark::IntentAdopted));
+    assert_eq!(
+        under("submit-then-register", Fault::Crash).verdicts[&Guarantee::NoOrphan],
+        Verdict::Broken
+    );
+    assert_eq!(
+        under("register-then-submit", Fault::ReplyLost).verdicts[&Guarantee::NoOrphan],
+        Verdict::Broken
+    );
+}
+
+#[test]
+fn check_that_is_cut_short_decides_nothing() {
+    for threads in [1, 2] {
+        let report = Check {
+            nodes: 4,
+            time_limit: Some(Duration::from_millis(50)),
+            threads,
+            ..shipped(Held, 4, 4)
+        }
+        .run();
+        assert!(
+            !report.complete
+                && report.verdicts.values().all(|&verdict| verdict == Verdict::Undecided)
+        );
+    }
+}
+
+/// The shipped design, except for what it does with a job that is being stopped.
+struct Dawdler(fn(Job, &Context) -> Next);
+
+impl Protocol for Dawdler {
+    fn drive(&self, job: Job, cx: &Context) -> Next {
+        if job.status() == Status::Stopping { self.0(job, cx) } else { track::drive(job, cx) }
+    }
+}
+
+fn assert_stop_is_lost(dawdler: &'static Dawdler) {
+    let design = Box::leak(Box::new(Design { protocol: dawdler, ..SHIPPED }));
+    let report = Check { faults: 0, attempts: 1, ..Check::new(design) }.run();
+    assert_eq!(report.verdicts[&Guarantee::NoLostStop], Verdict::Broken);
+    assert!(
+        report.counterexamples[&Guarantee::NoLostStop].story.to_string().contains("runs forever")
+    );
+}
+
+#[test]
+fn livelock_of_endless_writes_is_caught() {
+    assert_stop_is_lost(&Dawdler(|job, _| moves::write(job, Purpose::Status)));
+}
+
+#[test]
+fn livelock_of_a_task_that_never_finishes_is_caught() {
+    assert_stop_is_lost(&Dawdler(|job, _| Next::Call(Stage::Reading(job.id))));
+}
+
+#[test]
+fn endless_polling_that_achieves_nothing_is_caught() {
+    assert_stop_is_lost(&Dawdler(|_, _| Next::Done(Answer::Rest(Rest::Troubled))));
+}
