@@ -108,7 +108,7 @@ impl Landmark {
                     )
                 };
                 matches!(machine.stage, Stage::Writing(_, Purpose::Handle(_)))
-                    && stored().any(is_anothers)
+                    && stored().nth(machine.task.attempt() as usize - 1).is_some_and(is_anothers)
             }),
             Self::LateArrivalSought => {
                 doing(&|machine| matches!(machine.stage, Stage::FindingLast(_)))

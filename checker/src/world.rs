@@ -40,6 +40,8 @@ impl Rules {
             retry_lost: true,
             timeout_ms: None,
         }));
+        // A breadth-first search begins with the last, and the plainest job tells the best story.
+        policies.reverse();
         let executors = [scene::profile(check.executor)];
         let is_local = check.executor == ExecutorKind::Local;
         Self {

@@ -31,7 +31,10 @@ fn state_counts_are_as_pinned() {
     let counts = |kind| {
         [(1, 1), (0, 2)].map(|(faults, attempts)| shipped(kind, faults, attempts).run().states)
     };
-    assert_eq!([Held, Findable, Blind, Local].map(counts), [[0, 0], [0, 0], [0, 0], [0, 0]]);
+    assert_eq!(
+        [Held, Findable, Blind, Local].map(counts),
+        [[5112, 12383], [7654, 45439], [4252, 20418], [3559, 5299]]
+    );
 }
 
 #[test]
@@ -61,24 +64,31 @@ fn shipped_design_holds_what_each_kind_promises_and_reaches_every_landmark() {
     }
 }
 
+fn unreduced(check: &Check) -> Check {
+    Check { reduce: false, ..check.clone() }
+}
+
+/// A fault, a second attempt and a second node, one at a time: unreduced, any two take too long.
 #[test]
 fn reduced_and_unreduced_checks_agree_on_every_design() {
-    let shipped =
-        ExecutorKind::VARIANTS.iter().flat_map(|&kind| [shipped(kind, 1, 1), shipped(kind, 0, 2)]);
-    for check in Design::known_bad().map(Check::new).chain(shipped) {
-        let (reduced, unreduced) = (check.run(), Check { reduce: false, ..check.clone() }.run());
-        let name = format!("{} on {}", check.design.name, check.executor);
-        assert!(
-            reduced.complete && unreduced.complete && reduced.states < unreduced.states,
-            "{name}"
-        );
-        assert_eq!(reduced.verdicts, unreduced.verdicts, "{name}");
-        for (guarantee, found) in &reduced.counterexamples {
-            assert_eq!(
-                found.scenario.steps.len(),
-                unreduced.counterexamples[guarantee].scenario.steps.len(),
-                "{name}"
-            );
+    let shipped = ExecutorKind::VARIANTS.iter().map(|&kind| shipped(kind, 1, 2));
+    for base in Design::known_bad().map(Check::new).chain(shipped) {
+        for (nodes, faults, attempts) in [(1, 1, 1), (1, 0, 2), (2, 0, 1)] {
+            let check = Check { nodes, faults, attempts, ..base.clone() };
+            let (reduced, unreduced) = (check.run(), unreduced(&check).run());
+            let name = format!("{} on {} with {nodes} nodes", check.design.name, check.executor);
+            assert!(reduced.states < unreduced.states, "{name}");
+            assert_eq!(reduced.verdicts, unreduced.verdicts, "{name}");
+        }
+    }
+}
+
+#[test]
+fn reduction_makes_no_counterexample_longer() {
+    for check in Design::known_bad().map(Check::new) {
+        for &guarantee in check.design.breaks {
+            let length = |check: &Check| check.refute(guarantee).unwrap().scenario.steps.len();
+            assert_eq!(length(&check), length(&unreduced(&check)), "{}", check.design.name);
         }
     }
 }

@@ -188,7 +188,7 @@ async fn shutdown_finishes_what_runs_and_launches_nothing_more() {
     let gated = move |_| permits.clone().acquire_owned();
     let builder = Manager::builder(store.clone()).handler("gated", move |job| {
         let permit = gated(job);
-        async { Ok(drop(permit.await?)) }
+        async { Ok(permit.await.map(drop)?) }
     });
     let manager = builder.pool("default", 1).start().await.unwrap();
     let first = running(&manager, Spec::new("gated", "")).await;

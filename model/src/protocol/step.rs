@@ -62,6 +62,10 @@ fn route<P: Protocol + ?Sized>(protocol: &P, stage: Stage, reply: Reply, cx: &Co
             let job = Job { version: Version(job.version.0 + 1), ..job };
             carry_on(protocol, Some(job), Some(purpose), cx)
         }
+        // Retention has deleted the record meanwhile, and a one-shot executor has no sweeper.
+        (Writing(tried, Purpose::Handle(handle)), Reply::Conflict(None)) => {
+            Next::Call(Dropping(cx.execution(&tried, handle)))
+        }
         (Writing(tried, purpose), Reply::Conflict(record)) => record
             .as_ref()
             .filter(|_| protocol.insists(cx.task, &purpose))

@@ -56,6 +56,13 @@ impl FromStr for Scenario {
         let unreadable = |error: toml::de::Error| {
             bad(error.span().map_or(0, |span| span.start), error.message().to_owned())
         };
+        // An unclosed string upsets the lines after it too, so the earliest error is the one to show.
+        let (_, errors) = toml::de::DeTable::parse_recoverable(text);
+        if let Some(earliest) =
+            errors.into_iter().min_by_key(|error| error.span().map(|span| span.start))
+        {
+            return Err(unreadable(earliest));
+        }
         // The version comes first, since a newer format may have fields that this one refuses.
         let Header { format } = toml::from_str(text).map_err(unreadable)?;
         if *format.get_ref() != FORMAT {

@@ -41,7 +41,9 @@ impl SqliteStore {
     fn transact(&self, batch: &[Request]) -> Result<Executed> {
         // A transaction that began by reading cannot wait for the write lock: it can only fail.
         self.run(if batch.iter().any(Request::writes) { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
-        let executed = tables::execute(&mut rows::Rows(&self.connection), batch, (self.clock)())?;
+        let mut rows = rows::Rows::new(&self.connection);
+        let executed = tables::execute(&mut rows, batch, (self.clock)())?;
+        rows.finish()?;
         self.run("COMMIT")?;
         Ok(executed)
     }

@@ -18,11 +18,25 @@ macro_rules! select_jobs {
 }
 
 /// The tables, inside a transaction.
-pub(super) struct Rows<'a>(pub &'a Connection);
+pub(super) struct Rows<'a> {
+    connection: &'a Connection,
+    /// Known once this transaction has tried an insert.
+    last_id: Option<i64>,
+}
 
-impl Rows<'_> {
+impl<'a> Rows<'a> {
+    pub fn new(connection: &'a Connection) -> Self {
+        Self { connection, last_id: None }
+    }
+
+    /// To be called before the transaction commits.
+    pub fn finish(self) -> Result<()> {
+        self.last_id
+            .map_or(Ok(()), |id| self.change("UPDATE store SET last_job_id = ?", [id]).map(drop))
+    }
+
     fn change(&self, sql: &str, params: impl Params) -> Result<bool> {
-        Ok(self.0.prepare_cached(sql)?.execute(params)? > 0)
+        Ok(self.connection.prepare_cached(sql)?.execute(params)? > 0)
     }
 
     fn select<T>(
@@ -31,7 +45,7 @@ impl Rows<'_> {
         params: impl Params,
         read: fn(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.0.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+        self.connection.prepare_cached(sql)?.query_and_then(params, read)?.collect()
     }
 }
 
@@ -47,10 +61,19 @@ impl Tables for Rows<'_> {
     fn insert(&mut self, job: &Job) -> Result<Option<JobId>> {
         let Agenda { lane, watched } = Agenda::of(job);
         let (lane, due) = lane.as_ref().map(|(lane, due)| (lane.0.as_str(), due.0)).unzip();
+        let last_id = match self.last_id {
+            Some(id) => id,
+            None => self
+                .connection
+                .prepare_cached("SELECT last_job_id FROM store")?
+                .query_one([], |row| row.get(0))?,
+        };
         let is_new = self.change(
-            "INSERT OR IGNORE INTO jobs (version, key, lane, due, watched, abandoned_at, attempts, spec)
-             VALUES (0, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO jobs
+             (id, version, key, lane, due, watched, abandoned_at, attempts, spec)
+             VALUES (?, 0, ?, ?, ?, ?, ?, ?, ?)",
             params![
+                last_id + 1,
                 job.key.as_str(),
                 lane,
                 due,
@@ -60,7 +83,8 @@ impl Tables for Rows<'_> {
                 json(&job.spec),
             ],
         )?;
-        Ok(is_new.then(|| JobId(self.0.last_insert_rowid().cast_unsigned())))
+        self.last_id = Some(last_id + i64::from(is_new));
+        Ok(is_new.then(|| JobId(last_id.cast_unsigned() + 1)))
     }
 
     fn update(&mut self, job: &Job) -> Result<bool> {

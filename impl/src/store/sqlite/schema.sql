@@ -1,5 +1,9 @@
+-- One row. Ids are counted here so that none is used again after its job is deleted.
+CREATE TABLE store (last_job_id INTEGER NOT NULL) STRICT;
+INSERT INTO store VALUES (0);
+
 CREATE TABLE jobs (
-    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    id           INTEGER PRIMARY KEY,
     version      INTEGER NOT NULL,
     key          TEXT NOT NULL UNIQUE,
     -- The model computes these three from the record. SQL only compares them.

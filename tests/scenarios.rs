@@ -1,0 +1,50 @@
+//! Every saved scenario still runs on real nodes, and breaks what it says and no promise besides.
+
+use jobproof_model::designs::{Design, SHIPPED};
+use jobproof_sim::{Scenario, replay};
+
+fn saved() -> Vec<(String, Scenario)> {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scenarios")).unwrap();
+    let read = |path: std::path::PathBuf| {
+        let scenario = std::fs::read_to_string(&path).unwrap().parse();
+        (
+            path.display().to_string(),
+            scenario.unwrap_or_else(|bad| panic!("{}, {bad}", path.display())),
+        )
+    };
+    files.map(|file| read(file.unwrap().path())).collect()
+}
+
+#[test]
+fn each_scenario_breaks_what_it_says() {
+    for (name, scenario) in saved() {
+        let replayed = replay(&scenario, Design::named(&scenario.design).unwrap());
+        let broken: Vec<_> =
+            replayed.story.breaches.iter().map(|(breach, _)| breach.guarantee).collect();
+        assert_eq!(replayed.stuck, None, "{name}");
+        assert!(
+            scenario.breaks.iter().all(|guarantee| broken.contains(guarantee)),
+            "{name}:\n{}",
+            replayed.story
+        );
+        if scenario.design == SHIPPED.name {
+            let is_excused = |guarantee: &jobproof_model::guarantees::Guarantee| {
+                !scenario.breaks.is_empty() && !guarantee.is_promised(scenario.executor)
+            };
+            assert!(broken.iter().all(is_excused), "{name}:\n{}", replayed.story);
+        }
+    }
+}
+
+#[test]
+fn each_known_bad_design_has_a_scenario_for_each_guarantee_that_it_breaks() {
+    let saved = saved();
+    for design in Design::known_bad() {
+        for guarantee in design.breaks {
+            let shows_it = |(_, scenario): &(_, Scenario)| {
+                scenario.design == design.name && scenario.breaks.contains(guarantee)
+            };
+            assert!(saved.iter().any(shows_it), "{} and {guarantee}", design.name);
+        }
+    }
+}
