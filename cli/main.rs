@@ -40,7 +40,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { json, command } = Arguments::parse();
+    let Arguments { json, command } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) if error.use_stderr() && asks_for_json() => {
+            let message = error.to_string();
+            let failure = Failure::bad_input(message.trim_start_matches("error: ").trim_end());
+            return Output { json: true }.fail(failure).into();
+        }
+        Err(error) => error.exit(),
+    };
     let output = Output { json };
     let result: Result<Exit, Failure> = match command {
         Command::Verify => Ok(evidence::verify::run(output)),
@@ -50,4 +58,9 @@ fn main() -> ExitCode {
         Command::Replay(arguments) => evidence::replay::run(arguments, output),
     };
     result.unwrap_or_else(|failure| output.fail(failure)).into()
+}
+
+/// For arguments that cannot be parsed.
+fn asks_for_json() -> bool {
+    std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json")
 }

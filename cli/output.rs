@@ -1,7 +1,7 @@
 //! How results, errors and progress reach the user.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -53,8 +53,14 @@ impl Output {
             true => serde_json::to_string(document).expect("results are plain data"),
             false => text.to_string(),
         };
-        // A reader that has gone, as `head` does, is no reason to change the exit code.
-        let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+        match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+            // A reader that has gone, as `head` does, is no reason to change the exit code.
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                eprintln!("jobproof: cannot write to standard output: {error}");
+                std::process::exit(Exit::BAD_INPUT.0.into());
+            }
+            _ => {}
+        }
     }
 
     pub fn fail(self, Failure { exit, code, message }: Failure) -> Exit {

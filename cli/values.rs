@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -27,6 +27,15 @@ where
 {
     PossibleValuesParser::new(T::VARIANTS.iter().map(|&value| value.into()))
         .try_map(|name| name.parse::<T>())
+}
+
+/// A file to be written after long work, so a folder that is missing is reported first.
+pub fn new_file(text: &str) -> Result<PathBuf, String> {
+    let path = std::path::absolute(text).map_err(|error| error.to_string())?;
+    match path.parent() {
+        Some(folder) if !folder.is_dir() => Err(format!("there is no folder {}", folder.display())),
+        _ => Ok(text.into()),
+    }
 }
 
 /// The text of a file that a flag names.

@@ -28,10 +28,12 @@ fn each_scenario_breaks_what_it_says() {
             replayed.story
         );
         if scenario.design == SHIPPED.name {
-            let is_excused = |guarantee: &jobproof_model::guarantees::Guarantee| {
-                !scenario.breaks.is_empty() && !guarantee.is_promised(scenario.executor)
-            };
-            assert!(broken.iter().all(is_excused), "{name}:\n{}", replayed.story);
+            let mut breaches = replayed.story.breaches.iter();
+            assert!(
+                breaches.all(|(breach, _)| breach.is_unavoidable && !scenario.breaks.is_empty()),
+                "{name}:\n{}",
+                replayed.story
+            );
         }
     }
 }
@@ -47,4 +49,25 @@ fn each_known_bad_design_has_a_scenario_for_each_guarantee_that_it_breaks() {
             assert!(saved.iter().any(shows_it), "{} and {guarantee}", design.name);
         }
     }
+}
+
+/// The story of a saved scenario, for outcomes that no guarantee rules out.
+fn story(name: &str) -> String {
+    let (_, scenario) = saved().into_iter().find(|(path, _)| path.contains(name)).unwrap();
+    replay(&scenario, &SHIPPED).story.to_string()
+}
+
+#[test]
+fn refusal_that_races_a_stop_is_recorded() {
+    assert!(story("refusal-that-races-a-stop").contains("Attempt 1 shows failed"));
+}
+
+#[test]
+fn stop_that_is_sent_again_spares_a_later_restart() {
+    let story = story("stop-that-is-sent-again");
+    assert!(
+        story.ends_with("Node A records the stop of j1. The stop is acknowledged.\n"),
+        "{story}"
+    );
+    assert!(!story.contains("Attempt 2 shows stopped"), "{story}");
 }

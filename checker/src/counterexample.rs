@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jobproof_model::guarantees::{Event, Guarantee};
+use jobproof_model::guarantees::{Event, Guarantee, Verdict};
 use jobproof_model::lifecycle::Timestamp;
 use jobproof_model::protocol::Task;
 use jobproof_sim::Scenario;
@@ -26,10 +26,11 @@ pub struct Counterexample {
 pub(crate) fn shortest(
     check: &Check,
     guarantee: Guarantee,
+    verdict: Verdict,
     livelocks: Arc<Livelocks>,
 ) -> Option<Counterexample> {
     let rules = Rules::new(check.clone());
-    let path = search::shortest_path(check, guarantee, livelocks)?;
+    let path = search::shortest_path(check, guarantee, verdict, livelocks)?;
     let mut narrator = Narrator::default();
     for pair in path.windows(2) {
         let leads_on =

@@ -31,10 +31,15 @@ pub enum Landmark {
     /// Lost, though nobody forced it and the executor lost nothing.
     LostToSilence,
     LostAttemptStopped,
+    /// A call that timed out is still on its way.
     LateCall,
+    /// A node lost the race to launch, and discards what it made.
     LoserDiscarded,
+    /// The sweeper discards an execution that no record names.
     StraySwept,
+    /// A node records a handle for another's intent.
     IntentAdopted,
+    /// The last look for the execution of a lost attempt.
     LateArrivalSought,
     SilentNodeChecked,
     Expired,

@@ -24,7 +24,7 @@ pub use coverage::Landmark;
 use jobproof_model::designs::Design;
 use jobproof_model::guarantees::{Guarantee, Verdict};
 use jobproof_model::lifecycle::ExecutorKind;
-use jobproof_sim::Faults;
+use jobproof_sim::{Fault, Faults};
 use strum::VariantArray;
 
 /// One model-checking run.
@@ -76,22 +76,34 @@ impl Check {
         }
     }
 
+    /// The fault that stands for `fault` in the model. `None` if it cannot be switched on or off
+    /// there: slowness is part of every interleaving, and there are no hints and no other jobs.
+    pub fn stand_in(fault: Fault) -> Option<Fault> {
+        use Fault::*;
+        match fault {
+            Partition | StoreBusy | StoreReadOnly | StoreDown | ExecutorDown => Some(Dropped),
+            Outage => Some(Crash),
+            Slow | Hang | LostHint | Flood => None,
+            modelled => Some(modelled),
+        }
+    }
+
     /// Searches only for a shortest way to break this guarantee, which is quick if there is one.
     /// `None` proves nothing: only [`Check::run`] finds livelocks, and says whether it finished.
     pub fn refute(&self, guarantee: Guarantee) -> Option<Counterexample> {
-        counterexample::shortest(self, guarantee, Arc::default())
+        counterexample::shortest(self, guarantee, Verdict::Broken, Arc::default())
     }
 
     pub fn run(&self) -> Report {
         let began = Instant::now();
         let survey = search::survey(self);
-        let shortest = |guarantee| {
-            Some((guarantee, counterexample::shortest(self, guarantee, survey.livelocks.clone())?))
+        let shortest = |&guarantee: &Guarantee| {
+            let (worst, livelocks) = (survey.broken.worst(guarantee)?, survey.livelocks.clone());
+            Some((guarantee, counterexample::shortest(self, guarantee, worst, livelocks)?))
         };
-        let counterexamples = survey.broken().filter_map(shortest).collect();
+        let counterexamples = Guarantee::VARIANTS.iter().filter_map(shortest).collect();
         let verdict = |&guarantee: &Guarantee| {
-            let is_broken = survey.broken().any(|broken| broken == guarantee);
-            (guarantee, Verdict::new(guarantee, self.executor, is_broken, survey.complete))
+            (guarantee, Verdict::new(survey.broken.worst(guarantee), survey.complete))
         };
         Report {
             complete: survey.complete,

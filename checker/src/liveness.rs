@@ -13,7 +13,7 @@
 
 use std::sync::Mutex;
 
-use jobproof_model::guarantees::{Event, Guarantee};
+use jobproof_model::guarantees::Event;
 use jobproof_model::protocol::Task;
 use jobproof_sim::scene::{Log, State};
 use petgraph::algo::TarjanScc;
@@ -60,13 +60,13 @@ impl World {
         self.late.is_empty() && self.scene.executions.iter().all(|e| e.state != State::Stopping)
     }
 
-    /// Whether the guarantee is broken for good, because no node will ever change anything.
-    pub fn is_stalled_against(&self, guarantee: Guarantee, rules: &Rules) -> bool {
+    /// Whether any of `sought` is broken for good, because no node will ever change anything.
+    pub fn is_stalled_against(&self, sought: Broken, rules: &Rules) -> bool {
         let helps =
             |node| self.duties(rules, node).any(|task| self.is_changed_by(rules, node, task));
         self.busy().next().is_none()
             && self.can_linger()
-            && self.unsettled().has(guarantee)
+            && self.unsettled().overlaps(sought)
             && !(0..self.machines.len() / 2).any(helps)
     }
 

@@ -8,7 +8,7 @@ use jobproof_sim::scene::State;
 
 use crate::world::{Clocks, DEAD, KEY, Move, Rules, Slot, World};
 
-/// The most requests under way at once, which is enough for any two to race.
+/// The most requests under way at once.
 const REQUESTS_MAX: usize = 2;
 
 /// Times come from a tiny domain, in milliseconds. Attempt `n` is queued at `10(n - 1)`, starts 3
@@ -115,8 +115,10 @@ impl Choices<'_> {
     fn retention(&self) -> Option<Task> {
         let job =
             self.world.record.as_ref().filter(|job| job.is_clean() && self.world.is_accepted)?;
-        let is_registering = |(_, late): &(_, Machine)| matches!(late.stage, Stage::Registering(_));
-        (!self.world.late.iter().any(is_registering)).then_some(Task::Expire(job.id))
+        let late = self.world.late.iter().map(|(_, late)| late);
+        let mut under_way = self.world.busy().map(|(_, machine)| machine).chain(late);
+        (!under_way.any(|machine| matches!(machine.stage, Stage::Registering(_))))
+            .then_some(Task::Expire(job.id))
     }
 
     /// Users may ask for anything at any time, and ask again if they get no answer. Left out are
@@ -130,14 +132,15 @@ impl Choices<'_> {
         }
         let (policy, spec) = &rules.policies[usize::from(world.policy)];
         let mut tasks = Vec::new();
-        if !world.is_accepted && !requests().any(|task| matches!(task, Task::Submit { .. })) {
+        if !world.is_accepted {
             tasks.push(Task::Submit { key: KEY, spec: spec.clone() });
         }
         if let Some(job) = &world.record {
-            if !requests().any(|task| matches!(task, Task::Stop { .. })) {
-                tasks.push(Task::Stop { job: job.id, force: false });
-                if job.latest().launch.is_some() && !job.has_ended() {
-                    tasks.push(Task::Stop { job: job.id, force: true });
+            let may_force = job.latest().launch.is_some() && !job.has_ended();
+            for force in [false, true].into_iter().filter(|&force| may_force || !force) {
+                let stop = Task::Stop { job: job.id, force };
+                if requests().all(|task| *task != stop) {
+                    tasks.push(stop);
                 }
             }
             let may_restart =

@@ -251,7 +251,10 @@ impl World {
             {
                 *write = rename(*write);
             }
-            attempt.stop.iter_mut().for_each(|stop| stop.write = rename(stop.write));
+            if let Some(stop) = &mut attempt.stop {
+                stop.write = rename(stop.write);
+                stop.forced_by = stop.forced_by.map(&rename).filter(|&write| write != FINISHED);
+            }
         });
     }
 

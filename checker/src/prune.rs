@@ -28,6 +28,10 @@ impl World {
     /// may as well be made now: a request that is sent again, or a lost race for a launch.
     pub fn hurried(&self, rules: &Rules) -> Option<Slot> {
         let record = self.record.as_ref().filter(|_| rules.check.reduce)?;
+        // What such a stop is answered depends on what has become of the job by then.
+        let has_landed = |machine: &Machine| {
+            record.attempts.iter().flat_map(|a| &a.stop).any(|stop| stop.is_by(machine.write))
+        };
         let can_be_hurried = |machine: &Machine| {
             let attempt = record
                 .attempt(machine.task.attempt())
@@ -37,7 +41,10 @@ impl World {
             match &machine.stage {
                 Stage::Registering(_) => true,
                 Stage::Writing(job, purpose) if self.is_stale(job) && !rules.insists(machine) => {
-                    *purpose == Purpose::Request || is_decided && !self.scene.kind.is_one_shot()
+                    match purpose {
+                        Purpose::Request => !has_landed(machine),
+                        _ => is_decided && !self.scene.kind.is_one_shot(),
+                    }
                 }
                 Stage::Preparing(_) => is_decided,
                 Stage::Dropping(Execution { handle, .. }) => {
@@ -83,7 +90,9 @@ impl World {
 
     fn is_idling(&self, machine: &Machine, rules: &Rules) -> bool {
         let carries_more_than_the_record = match &machine.stage {
-            Stage::Writing(_, purpose) => matches!(purpose, Purpose::Intent | Purpose::Handle(_)),
+            Stage::Writing(_, purpose) => {
+                matches!(purpose, Purpose::Intent | Purpose::Handle(_) | Purpose::Refusal(_))
+            }
             // It goes on to discard, and may have found its handle in the executor.
             Stage::Stopping(job, handle) => {
                 job.attempt(machine.task.attempt()).is_some_and(|a| a.end.is_some())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use jobproof_model::guarantees::Guarantee;
+use jobproof_model::guarantees::{Guarantee, Verdict};
 use stateright::{Checker, Model, Path, Property};
 use strum::VariantArray;
 
@@ -19,13 +19,7 @@ pub(crate) struct Survey {
     pub states: usize,
     pub reached: Vec<Landmark>,
     pub livelocks: Arc<Livelocks>,
-    broken: Broken,
-}
-
-impl Survey {
-    pub fn broken(&self) -> impl Iterator<Item = Guarantee> {
-        Guarantee::VARIANTS.iter().copied().filter(|&guarantee| self.broken.has(guarantee))
-    }
+    pub broken: Broken,
 }
 
 struct Search {
@@ -41,7 +35,7 @@ struct Search {
 enum Goal {
     Everything(Graph),
     /// With the states of the survey that lie in a livelock.
-    Breach(Guarantee, Arc<Livelocks>),
+    Breach(Guarantee, Verdict, Arc<Livelocks>),
 }
 
 impl Search {
@@ -58,15 +52,19 @@ impl Search {
     }
 
     fn reaches(&self, landmark: Landmark, world: &World) -> bool {
-        self.discovers(Guarantee::VARIANTS.len() + landmark as usize, || landmark.is_in(world))
+        self.discovers(landmark_bit(landmark), || landmark.is_in(world))
     }
 
-    fn discovers(&self, property: usize, is_found: impl FnOnce() -> bool) -> bool {
-        let bit = 1 << property;
+    fn discovers(&self, bit: u64, is_found: impl FnOnce() -> bool) -> bool {
         self.discovered.load(Relaxed) & bit == 0
             && is_found()
             && self.discovered.fetch_or(bit, Relaxed) & bit == 0
     }
+}
+
+/// The bits below these are those of [`Broken`].
+fn landmark_bit(landmark: Landmark) -> u64 {
+    1 << (2 * Guarantee::VARIANTS.len() + landmark as usize)
 }
 
 /// stateright takes plain functions as conditions, so each property needs one of its own.
@@ -77,16 +75,27 @@ macro_rules! conditions {
 fn holds<const INDEX: usize>(search: &Search, state: &State) -> bool {
     let guarantee = Guarantee::VARIANTS[INDEX];
     let in_livelock = match &search.goal {
-        Goal::Breach(_, livelocks) if !livelocks.is_empty() && state.pinned.is_none() => {
+        Goal::Breach(.., livelocks) if !livelocks.is_empty() && state.pinned.is_none() => {
             let surveyed = State::reduced(state.world.clone(), state.faults_left, &search.rules);
             livelocks.get(&surveyed.fingerprint()).copied().unwrap_or_default()
         }
         _ => Broken::default(),
     };
-    !search.discovers(INDEX, || {
-        state.world.broken.and(in_livelock).has(guarantee)
-            || state.world.is_stalled_against(guarantee, &search.rules)
-    })
+    let discovers = |verdict| {
+        let sought = Broken::one(guarantee, verdict);
+        search.discovers(sought.0.into(), || {
+            state.world.broken.and(in_livelock).overlaps(sought)
+                || state.world.is_stalled_against(sought, &search.rules)
+        })
+    };
+    match search.goal {
+        Goal::Breach(_, verdict, _) => !discovers(verdict),
+        Goal::Everything(_) => {
+            // A breach with an excuse is noted, and the search for one without goes on.
+            discovers(Verdict::NotPromised);
+            !discovers(Verdict::Broken)
+        }
+    }
 }
 
 fn reaches<const INDEX: usize>(search: &Search, state: &State) -> bool {
@@ -150,7 +159,7 @@ impl Model for Search {
         let sometimes =
             |landmark: Landmark| Property::sometimes(landmark.into(), landmarks[landmark as usize]);
         match self.goal {
-            Goal::Breach(guarantee, _) => vec![always(guarantee)],
+            Goal::Breach(guarantee, ..) => vec![always(guarantee)],
             Goal::Everything(_) => {
                 // stateright stops once every property has a discovery, and this one never does.
                 let mut properties = vec![Property::always("explored", |_, _| true)];
@@ -170,18 +179,16 @@ pub(crate) fn survey(check: &Check) -> Survey {
     else {
         unreachable!("the goal does not change")
     };
-    let is_discovered = |property: usize| discovered.load(Relaxed) >> property & 1 == 1;
+    let discovered = discovered.load(Relaxed);
     let livelocks = graph.livelocks();
-    let breached =
-        Guarantee::VARIANTS.iter().copied().filter(|&guarantee| is_discovered(guarantee as usize));
-    let reached = Landmark::VARIANTS
-        .iter()
-        .filter(|&&landmark| is_discovered(Guarantee::VARIANTS.len() + landmark as usize));
+    let breached = Broken((discovered % landmark_bit(Landmark::VARIANTS[0])) as u32);
+    let reached =
+        Landmark::VARIANTS.iter().filter(|&&landmark| discovered & landmark_bit(landmark) != 0);
     Survey {
         complete: !is_cut_short.load(Relaxed),
         states: checker.unique_state_count(),
         reached: reached.copied().collect(),
-        broken: livelocks.values().copied().fold(breached.collect(), Broken::and),
+        broken: livelocks.values().copied().fold(breached, Broken::and),
         livelocks: Arc::new(livelocks),
     }
 }
@@ -190,8 +197,9 @@ pub(crate) fn survey(check: &Check) -> Survey {
 pub(crate) fn shortest_path(
     check: &Check,
     guarantee: Guarantee,
+    verdict: Verdict,
     livelocks: Arc<Livelocks>,
 ) -> Option<Vec<State>> {
-    let search = Search::new(check, Goal::Breach(guarantee, livelocks));
+    let search = Search::new(check, Goal::Breach(guarantee, verdict, livelocks));
     search.checker().spawn_bfs().join().discovery(guarantee.into()).map(Path::into_states)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jobproof_model::guarantees::{Breach, Guarantee};
+use jobproof_model::guarantees::{Breach, Guarantee, Verdict};
 use jobproof_model::lifecycle::{
     ExecutorKind, Job, JobId, Name, NodeId, Outcome, Spec, Timestamp, Version, WriteId,
 };
@@ -100,23 +100,28 @@ impl Slot {
     }
 }
 
-/// A set of guarantees.
+/// A set of guarantees, each marked as broken with or without excuse, or both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Broken(u16);
-
-impl FromIterator<Guarantee> for Broken {
-    fn from_iter<I: IntoIterator<Item = Guarantee>>(guarantees: I) -> Self {
-        Self(guarantees.into_iter().fold(0, |bits, guarantee| bits | 1 << guarantee as u16))
-    }
-}
+pub(crate) struct Broken(pub u32);
 
 impl Broken {
-    pub fn by(breaches: impl IntoIterator<Item = Breach>) -> Self {
-        breaches.into_iter().map(|breach| breach.guarantee).collect()
+    pub fn one(guarantee: Guarantee, verdict: Verdict) -> Self {
+        Self(1 << (2 * guarantee as u32 + u32::from(verdict == Verdict::NotPromised)))
     }
 
-    pub fn has(self, guarantee: Guarantee) -> bool {
-        self.0 >> guarantee as u16 & 1 == 1
+    pub fn by(breaches: impl IntoIterator<Item = Breach>) -> Self {
+        let each = breaches.into_iter().map(|breach| Self::one(breach.guarantee, breach.verdict()));
+        each.fold(Self::default(), Self::and)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub fn worst(self, guarantee: Guarantee) -> Option<Verdict> {
+        [Verdict::Broken, Verdict::NotPromised]
+            .into_iter()
+            .find(|&verdict| self.overlaps(Self::one(guarantee, verdict)))
     }
 
     pub fn is_empty(self) -> bool {

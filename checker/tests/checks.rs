@@ -7,11 +7,11 @@ use jobproof_checker::{Check, Landmark};
 use jobproof_model::designs::{Design, SHIPPED};
 use jobproof_model::guarantees::{Guarantee, Verdict};
 use jobproof_model::lifecycle::ExecutorKind::{self, Blind, Findable, Held, Local};
-use jobproof_model::lifecycle::{Job, Status};
+use jobproof_model::lifecycle::{Job, Status, StopResult};
 use jobproof_model::protocol::{
-    Answer, Context, Next, Protocol, Purpose, Rest, Stage, moves, track,
+    Answer, Context, Next, Protocol, Purpose, Rest, Stage, moves, requests, track,
 };
-use jobproof_sim::{Fault, replay};
+use jobproof_sim::{Fault, Faults, replay};
 use strum::VariantArray;
 
 fn shipped(executor: ExecutorKind, faults: u8, attempts: u8) -> Check {
@@ -33,7 +33,7 @@ fn state_counts_are_as_pinned() {
     };
     assert_eq!(
         [Held, Findable, Blind, Local].map(counts),
-        [[5112, 12383], [7654, 45439], [4252, 20418], [3559, 5299]]
+        [[5914, 12392], [10102, 45640], [5474, 20673], [4078, 5324]]
     );
 }
 
@@ -68,19 +68,40 @@ fn unreduced(check: &Check) -> Check {
     Check { reduce: false, ..check.clone() }
 }
 
-/// A fault, a second attempt and a second node, one at a time: unreduced, any two take too long.
-#[test]
-fn reduced_and_unreduced_checks_agree_on_every_design() {
+/// Bounds are nodes, faults, attempts and kinds of fault. Returns the designs that broke nothing.
+fn assert_agreement(bounds: &[(u8, u8, u8, Faults)]) -> Vec<&'static str> {
     let shipped = ExecutorKind::VARIANTS.iter().map(|&kind| shipped(kind, 1, 2));
+    let mut unbroken: Vec<_> = Design::known_bad().map(|design| design.name).collect();
     for base in Design::known_bad().map(Check::new).chain(shipped) {
-        for (nodes, faults, attempts) in [(1, 1, 1), (1, 0, 2), (2, 0, 1)] {
-            let check = Check { nodes, faults, attempts, ..base.clone() };
+        for &(nodes, faults, attempts, fault_kinds) in bounds {
+            let check = Check { nodes, faults, attempts, fault_kinds, ..base.clone() };
             let (reduced, unreduced) = (check.run(), unreduced(&check).run());
             let name = format!("{} on {} with {nodes} nodes", check.design.name, check.executor);
             assert!(reduced.states < unreduced.states, "{name}");
             assert_eq!(reduced.verdicts, unreduced.verdicts, "{name}");
+            if reduced.verdicts.values().any(|&verdict| verdict == Verdict::Broken) {
+                unbroken.retain(|&name| name != check.design.name);
+            }
         }
     }
+    unbroken
+}
+
+#[test]
+fn reduced_and_unreduced_checks_agree_on_every_design() {
+    assert_agreement(&[(1, 1, 1, Faults::ALL), (1, 0, 2, Faults::NONE)]);
+}
+
+#[test]
+#[ignore = "takes two minutes; .ci/run runs it"]
+fn reduced_and_unreduced_checks_agree_at_wider_bounds() {
+    let only = |faults: &[Fault]| faults.iter().copied().collect();
+    let unbroken = assert_agreement(&[
+        (2, 0, 1, Faults::NONE),
+        (1, 1, 2, only(&[Fault::ReplyLost])),
+        (1, 2, 1, only(&[Fault::Late, Fault::Crash])),
+    ]);
+    assert_eq!(unbroken, [""; 0]);
 }
 
 #[test]
@@ -186,4 +207,33 @@ fn livelock_of_a_task_that_never_finishes_is_caught() {
 #[test]
 fn endless_polling_that_achieves_nothing_is_caught() {
     assert_stop_is_lost(&Dawdler(|_, _| Next::Done(Answer::Rest(Rest::Troubled))));
+}
+
+#[test]
+fn stop_that_a_blind_executor_could_have_carried_out_has_no_excuse() {
+    let design = Design::named("stop-in-memory").unwrap();
+    let report = Check { executor: Blind, ..Check::new(design) }.run();
+    assert_eq!(report.verdicts[&Guarantee::NoLostStop], Verdict::Broken);
+}
+
+/// Having found its own write, a stop is acknowledged for whichever attempt is now the latest.
+struct Overclaimer;
+
+impl Protocol for Overclaimer {
+    fn stop(&self, job: Job, force: bool, cx: &Context) -> Next {
+        match requests::stop(job.clone(), force, cx) {
+            Next::Done(Answer::Stop(StopResult::Accepted, _)) => {
+                Next::Done(Answer::Stop(StopResult::Accepted, job))
+            }
+            next => next,
+        }
+    }
+}
+
+#[test]
+fn reduction_keeps_the_restart_between_a_stop_and_its_repeat() {
+    let design = Box::leak(Box::new(Design { protocol: &Overclaimer, ..SHIPPED }));
+    let fault_kinds = [Fault::ReplyLost].into_iter().collect();
+    let report = Check { fault_kinds, ..Check::new(design) }.run();
+    assert_eq!(report.verdicts[&Guarantee::NoLostStop], Verdict::Broken);
 }

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use jobproof_checker::{Check, Landmark, Report};
 use jobproof_model::guarantees::Verdict;
+use jobproof_sim::Fault;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::{Subject, exit_for, save, verdict_table};
 use crate::output::{Exit, Failure, Output, count, progress};
-use crate::values::duration;
+use crate::values::{duration, new_file};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,13 +39,21 @@ pub struct Arguments {
     #[arg(long, value_name = "D", value_parser = duration)]
     time_limit: Option<Duration>,
     /// Save the first counterexample as a scenario
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = new_file)]
     save: Option<PathBuf>,
 }
 
 pub fn run(arguments: Arguments, output: Output) -> Result<Exit, Failure> {
     let subject = &arguments.subject;
     subject.check()?;
+    for &fault in subject.only.iter().chain(&subject.without) {
+        let advice = match Check::stand_in(fault) {
+            Some(stand_in) if stand_in == fault => continue,
+            Some(stand_in) => format!("it is modelled as `{stand_in}`, so name that"),
+            None => "only `sim` can".to_owned(),
+        };
+        return Err(Failure::bad_input(format!("`check` cannot switch `{fault}`: {advice}")));
+    }
     let defaults = Check::new(subject.design);
     let check = Check {
         executor: subject.executor.unwrap_or(defaults.executor),
@@ -94,6 +103,7 @@ pub fn document(check: &Check, report: &Report) -> Value {
         "executor": check.executor,
         "nodes": check.nodes,
         "faults": check.faults,
+        "fault_kinds": modelled_faults(check),
         "attempts": check.attempts,
         "complete": report.complete,
         "states": report.states,
@@ -102,6 +112,11 @@ pub fn document(check: &Check, report: &Report) -> Value {
         "counterexamples": counterexamples,
         "reached": report.reached,
     })
+}
+
+fn modelled_faults(check: &Check) -> Vec<&'static str> {
+    let is_modelled = |fault: &Fault| Check::stand_in(*fault) == Some(*fault);
+    check.fault_kinds.iter().filter(is_modelled).map(<&str>::from).collect()
 }
 
 pub fn bounds(check: &Check) -> String {
@@ -117,10 +132,11 @@ pub fn bounds(check: &Check) -> String {
 
 fn describe(check: &Check, report: &Report) -> String {
     let mut text = format!(
-        "{} on a {} executor: {}\n{} {} states in {:.1} s.\n\n{}\n",
+        "{} on a {} executor: {}\nKinds of fault: {}\n{} {} states in {:.1} s.\n\n{}\n",
         check.design.name,
         check.executor,
         bounds(check),
+        modelled_faults(check).join(", "),
         if report.complete { "Explored all" } else { "Cut short by the time limit, after" },
         count(report.states as u64),
         report.elapsed.as_secs_f64(),

@@ -19,7 +19,7 @@ pub fn run(output: Output) -> Exit {
         let verdict = if breaks.is_empty() {
             "shipped".to_owned()
         } else {
-            format!("breaks {}", breaks.join(", "))
+            format!("must be caught breaking {}", breaks.join(", "))
         };
         [design.name.to_owned(), format!("{}\n  {verdict}", design.summary)]
     };

@@ -39,6 +39,9 @@ pub struct Subject {
 
 impl Subject {
     fn check(&self) -> Result<(), Failure> {
+        if let Some(fault) = self.only.iter().find(|fault| self.without.contains(fault)) {
+            return Err(Failure::bad_input(format!("`{fault}` is in both --only and --without")));
+        }
         self.executor
             .map_or(Ok(()), |kind| self.design.check_executor(kind))
             .map_err(Failure::bad_input)
@@ -81,7 +84,10 @@ fn save(scenario: Option<&Scenario>, path: Option<&Path>, exit: Exit) -> Exit {
     let shown = path.display();
     match scenario.map(|scenario| std::fs::write(path, scenario.to_string())) {
         None => eprintln!("There is no scenario to save, so {shown} was not written."),
-        Some(Ok(())) => eprintln!("Saved. To run it on real nodes: jobproof replay {shown}"),
+        Some(Ok(())) => eprintln!(
+            "Saved. To run it on real nodes: jobproof replay {}",
+            shell_words::quote(&shown.to_string())
+        ),
         Some(Err(error)) => {
             eprintln!("jobproof: cannot write {shown}: {error}");
             return Exit::BAD_INPUT;

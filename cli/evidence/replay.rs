@@ -28,7 +28,7 @@ pub fn run(Arguments { file, design }: Arguments, output: Output) -> Result<Exit
     design.check_executor(scenario.executor).map_err(Failure::bad_input)?;
 
     let replayed = replay(&scenario, design);
-    let verdicts = replayed.verdicts(scenario.executor);
+    let verdicts = replayed.verdicts();
     let stuck = replayed.stuck.as_ref().map(ToString::to_string);
     let mut text = format!(
         "{} on a {} executor, with real nodes and real SQLite:\n{}",

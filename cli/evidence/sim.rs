@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Subject, save};
 use crate::output::{Exit, Failure, Output, count, progress};
-use crate::values::{duration, one_of};
+use crate::values::{duration, new_file, one_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,7 +28,7 @@ pub struct Arguments {
     #[arg(long, default_value = "sqlite", value_parser = one_of::<StoreKind>(), ignore_case = true)]
     store: StoreKind,
     /// Save the first failure, shrunk, as a scenario
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = new_file)]
     save: Option<PathBuf>,
 }
 
@@ -55,7 +55,10 @@ pub fn run(arguments: Arguments, output: Output) -> Result<Exit, Failure> {
     };
     let (first, length) = match &seeds {
         Seeds::Range(range) => (range.start, Some(range.end - range.start)),
-        Seeds::For { first, .. } => (*first, None),
+        Seeds::For { first, .. } => {
+            eprintln!("Starting from seed {first}.");
+            (*first, None)
+        }
     };
     let (began, bar) = (Instant::now(), progress(length, "runs"));
     let report = Swarm { setup, seeds, threads: subject.threads() }.run(|| bar.inc(1));
@@ -87,6 +90,7 @@ pub fn run(arguments: Arguments, output: Output) -> Result<Exit, Failure> {
         failures.push(json!({"seed": failure.seed, "guarantee": guarantee, "command": command, "steps": steps}));
     }
     let mut document = document(&report, elapsed);
+    document["seeds"] = format!("{first}..{}", first + report.totals.runs).into();
     document["failures"] = failures.into();
     output.print(&document, text);
     let exit = if report.failures.is_empty() { Exit::DONE } else { Exit::NO };

@@ -222,7 +222,11 @@ struct Flaky(MemoryStore, Arc<AtomicBool>);
 impl Store for Flaky {
     fn execute(&mut self, batch: Vec<Request>) -> Result<Executed, StoreError> {
         let executed = self.0.execute(batch);
-        if self.1.load(SeqCst) { Err(StoreError("the disk is full".into())) } else { executed }
+        if self.1.load(SeqCst) {
+            Err(StoreError::Failed("the disk is full".into()))
+        } else {
+            executed
+        }
     }
 
     fn has_changed(&mut self) -> bool {
@@ -265,4 +269,21 @@ async fn settings_that_cannot_work_are_refused() {
         node(MemoryStore::default()).pool("a/b", 1).start().await,
         Err(Error::Invalid(_))
     ));
+}
+
+#[tokio::test]
+async fn record_that_cannot_be_read_costs_only_its_own_job() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("store");
+    let client = Manager::builder(SqliteStore::open(&path).unwrap()).start().await.unwrap();
+    let damaged = client.submit(Spec::new("succeed", "")).await.unwrap().id;
+    let damage = "UPDATE jobs SET attempts = '[{'";
+    rusqlite::Connection::open(&path).unwrap().execute(damage, []).unwrap();
+
+    let worker = node(SqliteStore::open(&path).unwrap()).pool("default", 1).start().await.unwrap();
+    assert_eq!(run(&worker, Spec::new("succeed", "")).await.status(), Status::Succeeded);
+    for error in [worker.wait(damaged).await.unwrap_err(), worker.stop(damaged).await.unwrap_err()]
+    {
+        assert!(error.to_string().contains("the record of job 1 cannot be read"), "{error}");
+    }
 }

@@ -48,6 +48,7 @@ const SQLITE: Maker = Maker {
 suite!(
     random_batches_give_the_answers_of_a_plain_map,
     heartbeat_runs_out_by_the_stores_clock,
+    outage_of_the_store_silences_nobody,
     new_incarnation_silences_the_last,
     two_connections_never_both_win_a_version,
     hint_tells_of_another_connections_write,
@@ -291,17 +292,36 @@ fn is_silent(store: &mut dyn Store, node: u64) -> bool {
     call(store, StoreCall::IsSilent(NodeId(node))) == Reply::Silent(true)
 }
 
-fn heartbeat_runs_out_by_the_stores_clock(maker: &Maker) {
+fn with_time(maker: &Maker) -> (Box<dyn Store>, impl Fn(i64)) {
     let time = Arc::new(AtomicI64::new(0));
     let reading = time.clone();
-    let store =
-        &mut *(maker.with_clock)(Arc::new(move || Timestamp(reading.load(Ordering::Relaxed))));
+    let store = (maker.with_clock)(Arc::new(move || Timestamp(reading.load(Ordering::Relaxed))));
+    (store, move |now| time.store(now, Ordering::Relaxed))
+}
+
+fn heartbeat_runs_out_by_the_stores_clock(maker: &Maker) {
+    let (mut store, set_time) = with_time(maker);
+    let store = &mut *store;
     assert!(is_silent(store, 7));
     assert_eq!(beat(store, u64::MAX, "a"), [u64::MAX]);
-    time.store(9, Ordering::Relaxed);
-    assert_eq!(beat(store, 7, "b"), [7, u64::MAX]);
-    time.store(10, Ordering::Relaxed);
+    for time in [5, 9] {
+        set_time(time);
+        assert_eq!(beat(store, 7, "b"), [7, u64::MAX]);
+    }
+    set_time(10);
+    assert_eq!(beat(store, 7, "b"), [7]);
     assert_eq!([is_silent(store, u64::MAX), is_silent(store, 7)], [true, false]);
+}
+
+fn outage_of_the_store_silences_nobody(maker: &Maker) {
+    let (mut store, set_time) = with_time(maker);
+    let store = &mut *store;
+    beat(store, 1, "a");
+    set_time(1000);
+    assert!(!is_silent(store, 1));
+    assert_eq!(beat(store, 2, "b"), [1, 2]);
+    set_time(1005);
+    assert_eq!(beat(store, 2, "b"), [2]);
 }
 
 fn new_incarnation_silences_the_last(maker: &Maker) {
@@ -310,6 +330,8 @@ fn new_incarnation_silences_the_last(maker: &Maker) {
     beat(store, 2, "b");
     assert_eq!(beat(store, 3, "a"), [2, 3]);
     assert!(is_silent(store, 1));
+    beat(store, 1, "a");
+    assert!(!is_silent(store, 3));
 }
 
 fn two_connections_never_both_win_a_version(maker: &Maker) {

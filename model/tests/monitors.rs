@@ -119,12 +119,43 @@ fn job_that_is_dropped_stuck_or_left_dirty_is_lost() {
         while_running(&[shows(1, Shown::Lost)]),
         after_launch(&[Quiet]),
         while_running(&[&failed[..], &[Quiet]].concat()),
-        while_running(&[&failed[..], &[Prepared, Cleaned { attempt: 1 }, Quiet]].concat()),
+        while_running(
+            &[&failed[..], &[Created { attempt: 1 }, Cleaned { attempt: 1 }, Quiet]].concat(),
+        ),
     ] {
         assert_eq!(broken, [Guarantee::NoLostJob]);
     }
     let blind = [registered(ExecutorKind::Blind), shows(1, Shown::Starting), shows(1, Shown::Lost)];
     assert_eq!(broken_by(&blind), []);
+    assert_eq!(
+        broken_by(&[blind[0], Named { attempt: 1 }, blind[1], blind[2]]),
+        [Guarantee::NoLostJob]
+    );
+}
+
+#[test]
+fn stop_covers_an_earlier_attempt_that_still_runs() {
+    let forced = [StopRequested { force: true }, shows(1, Shown::Lost), Cleaned { attempt: 1 }];
+    let next = [shows(2, Shown::Stopped), Cleaned { attempt: 2 }, StopAcknowledged { attempt: 2 }];
+    assert_eq!(
+        while_running(&[&forced[..], &next, &[Quiet]].concat()),
+        [Guarantee::NoLostStop, Guarantee::NoOrphan]
+    );
+}
+
+#[test]
+fn only_a_blind_execution_that_was_never_named_is_excused() {
+    let is_excused = |kind, named: &[Event]| {
+        let mut ledger = Ledger::default();
+        let stopped = [shows(1, Shown::Stopping), starts(1), StopAcknowledged { attempt: 1 }];
+        for &event in [&[registered(kind)], named, &stopped].concat().iter() {
+            ledger.record(event, &mut Vec::new());
+        }
+        ledger.judge(Quiet).find(|b| b.guarantee == Guarantee::NoLostStop).unwrap().is_unavoidable
+    };
+    assert!(is_excused(ExecutorKind::Blind, &[]));
+    assert!(!is_excused(ExecutorKind::Blind, &[Named { attempt: 1 }]));
+    assert!(!is_excused(ExecutorKind::Findable, &[]));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use jobproof_manager::node::{Config, Ticket, Time};
 use jobproof_manager::store::{Heartbeat, Request};
 use jobproof_model::designs::Design;
 use jobproof_model::guarantees::{Guarantee, Verdict};
-use jobproof_model::lifecycle::{AttemptId, ExecutorKind, Timestamp};
+use jobproof_model::lifecycle::{AttemptId, Timestamp};
 use jobproof_model::protocol::{StoreCall, Task};
 use smol_str::ToSmolStr;
 use strum::VariantArray;
@@ -28,10 +28,8 @@ pub struct Replayed {
 }
 
 impl Replayed {
-    pub fn verdicts(&self, kind: ExecutorKind) -> BTreeMap<Guarantee, Verdict> {
-        let verdict = |guarantee| {
-            Verdict::new(guarantee, kind, self.story.breaks(guarantee), self.stuck.is_none())
-        };
+    pub fn verdicts(&self) -> BTreeMap<Guarantee, Verdict> {
+        let verdict = |guarantee| Verdict::new(self.story.verdict(guarantee), self.stuck.is_none());
         Guarantee::VARIANTS.iter().map(|&guarantee| (guarantee, verdict(guarantee))).collect()
     }
 }

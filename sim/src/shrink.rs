@@ -1,7 +1,7 @@
 //! Cuts a failing run down to the steps that its failure needs.
 
 use jobproof_model::designs::Design;
-use jobproof_model::guarantees::Guarantee;
+use jobproof_model::guarantees::{Guarantee, Verdict};
 use jobproof_model::lifecycle::Name;
 
 use crate::StoreKind;
@@ -13,6 +13,8 @@ struct Shrinker {
     design: &'static Design,
     guarantee: Guarantee,
     store: StoreKind,
+    /// The failure has been seen to happen within the steps, and so has to stay within them.
+    fails_early: bool,
 }
 
 /// `None` if the steps of `job` do not break the guarantee when they are replayed one by one. The
@@ -37,7 +39,8 @@ pub(crate) fn shrink(
         design: run.design.clone(),
         ..*run
     };
-    let mut shrinker = Shrinker { best: alone.clone(), design, guarantee, store };
+    let mut shrinker =
+        Shrinker { best: alone.clone(), design, guarantee, store, fails_early: false };
     shrinker.adopt(alone).then(|| {
         while shrinker.remove_steps() | shrinker.simplify() {}
         shrinker.drop_idle_nodes();
@@ -53,15 +56,15 @@ impl Shrinker {
             .steps
             .iter()
             .any(|step| player.play(step).is_ok() && player.story.breaks(self.guarantee));
-        let story = if fails_early { player.story } else { player.settle() };
+        let story = if fails_early || self.fails_early { player.story } else { player.settle() };
         let steps = story.steps();
         // A step that was skipped may have left a trace, so what remains must fail by itself.
-        if !story.breaks(self.guarantee) {
+        if story.verdict(self.guarantee) != Some(Verdict::Broken) {
             false
         } else if steps.len() < candidate.steps.len() {
             self.adopt(Scenario { steps, ..candidate })
         } else {
-            self.best = candidate;
+            (self.best, self.fails_early) = (candidate, fails_early);
             true
         }
     }

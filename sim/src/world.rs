@@ -189,7 +189,7 @@ impl World {
     pub fn is_unsettled(&self) -> bool {
         let mut breaches =
             self.subjects.iter().flat_map(|subject| subject.scene.ledger.judge(Event::Quiet));
-        breaches.any(|breach| breach.guarantee.is_promised(self.kind))
+        breaches.any(|breach| !breach.is_unavoidable)
     }
 
     /// Judges liveness, by what the store really holds and not by what it said that it wrote.

@@ -10,7 +10,7 @@ use jobproof_model::protocol::{
 
 use super::batcher::Waiter;
 use super::{Node, Output, Ticket, backoff};
-use crate::store::Request;
+use crate::store::{Request, StoreError};
 
 const TROUBLE_PAUSE_FIRST: Duration = Duration::from_millis(50);
 /// 2^64 divided by the golden ratio: multiplying by it spreads numbers evenly.
@@ -48,16 +48,25 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         self.carry_out(ticket, step, began);
     }
 
-    /// Dropping a request's machine is as safe as a crash, and tells its user to ask again.
-    pub(super) fn store_failed(&mut self, ticket: Ticket) {
+    pub(super) fn store_failed(&mut self, ticket: Ticket, error: StoreError) {
         let is_overdue = self.machines.get(&ticket).is_some_and(|(machine, began)| {
             machine.task.is_request() && *began + self.config.request_timeout <= self.time.elapsed
         });
         if is_overdue {
-            self.machines.remove(&ticket);
-            self.outputs.push_back(Output::Answer(ticket, Answer::Rest(Rest::Troubled)));
+            self.give_up(ticket, error);
         } else {
             self.step_machine(ticket, Reply::Unanswered);
+        }
+    }
+
+    /// Dropping a machine is as safe as a crash.
+    pub(super) fn give_up(&mut self, ticket: Ticket, error: StoreError) {
+        match self.machines.remove(&ticket).map(|(machine, _)| machine.task) {
+            Some(task) if task.is_request() => {
+                self.outputs.push_back(Output::GaveUp(ticket, error))
+            }
+            Some(task) => self.finish(ticket, task, Answer::Rest(Rest::Troubled)),
+            None => {}
         }
     }
 

@@ -50,6 +50,8 @@ pub enum Output {
     List(Name),
     /// The answer to a user's request.
     Answer(Ticket, Answer),
+    /// A user's request was given up on, and may or may not have taken effect.
+    GaveUp(Ticket, StoreError),
     /// The answer to a [`Node::query`].
     Queried(Ticket, Result<Response, StoreError>),
     /// This node has changed the job's record.
@@ -206,13 +208,20 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
 
     fn deliver(&mut self, waiter: Waiter, response: Result<Response, StoreError>) {
         match (waiter, response) {
+            (Waiter::Query(ticket), Ok(Response::Damaged(damage))) => {
+                self.outputs.push_back(Output::Queried(ticket, Err(damage)));
+            }
             (Waiter::Query(ticket), response) => {
                 self.outputs.push_back(Output::Queried(ticket, response));
             }
             (Waiter::Machine(ticket), Ok(Response::Reply(reply))) => {
                 self.step_machine(ticket, reply)
             }
-            (Waiter::Machine(ticket), _) => self.store_failed(ticket),
+            (Waiter::Machine(ticket), Ok(Response::Damaged(damage))) => {
+                self.give_up(ticket, damage)
+            }
+            (Waiter::Machine(ticket), Err(error)) => self.store_failed(ticket, error),
+            (Waiter::Machine(_), Ok(other)) => unreachable!("a call was answered with {other:?}"),
             (Waiter::Heartbeat, Ok(Response::Nodes(live))) => self.heard_back(Some(live)),
             (Waiter::Heartbeat, _) => self.heard_back(None),
             (Waiter::Queue(queue), Ok(Response::Jobs(jobs))) => self.launch(queue, Some(jobs)),

@@ -184,12 +184,13 @@ impl EventLoop {
                 Output::Answer(ticket, answer) => {
                     let answer = match answer {
                         Answer::Refused(refusal) => Err(refusal.into()),
-                        Answer::Rest(_) => {
-                            Err(self.store_error.clone().map_or(Error::ShutDown, Error::Store))
-                        }
+                        Answer::Rest(_) => Err(Error::ShutDown),
                         answer => Ok(answer),
                     };
                     self.requests.remove(&ticket).map(|replier| replier.send(answer));
+                }
+                Output::GaveUp(ticket, error) => {
+                    self.requests.remove(&ticket).map(|replier| replier.send(Err(error.into())));
                 }
                 Output::Queried(ticket, response) => {
                     let response = response.map_err(Error::Store);

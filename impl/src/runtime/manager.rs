@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::event_loop::{Input, Replier};
 use super::{Builder, Error};
-use crate::store::{Request, Response, Store};
+use crate::store::{Request, Response, Store, StoreError};
 
 /// How many submissions of one bulk are under way at once, so that other work gets its turn.
 const BULK_CHUNK: usize = 2048;
@@ -128,7 +128,7 @@ impl Manager {
             let _ = self.0.inputs.send(Input::Subscribe(id, subscriber));
             match self.job(id).await {
                 Ok(job) if !condition(&job) => {}
-                Err(Error::Store(_)) => {}
+                Err(Error::Store(StoreError::Failed(_))) => {}
                 result => return result,
             }
             let _ = changed.await;

@@ -8,7 +8,7 @@ use jobproof_model::lifecycle::{Job, JobId, Name, NodeId, Timestamp, Version};
 use jobproof_model::protocol::{Agenda, Lane};
 
 use super::tables::{self, Result, Tables};
-use super::{Clock, Executed, Heartbeat, NodeRecord, Request, Scan, Store};
+use super::{Clock, Executed, NodeRecord, Request, Scan, Store};
 
 /// Keeps jobs in memory. Its clones are connections to the same store.
 #[derive(Clone)]
@@ -25,6 +25,7 @@ struct Memory {
     lanes: BTreeMap<Lane, BTreeSet<(Timestamp, JobId)>>,
     watched: BTreeSet<JobId>,
     nodes: BTreeMap<NodeId, NodeRecord>,
+    last_beat: Timestamp,
     last_id: u64,
     batches_written: u64,
 }
@@ -138,13 +139,26 @@ impl Tables for Memory {
         })
     }
 
-    fn beat(&mut self, heartbeat: &Heartbeat, now: Timestamp) -> Result<()> {
-        let Heartbeat { node: id, name, live_for, forget_after } = heartbeat.clone();
-        self.nodes.retain(|_, node| node.live_until >= now - forget_after);
-        for namesake in self.nodes.values_mut().filter(|node| node.name == name) {
-            namesake.live_until = namesake.live_until.min(now);
-        }
-        self.nodes.insert(id, NodeRecord { id, name, seen_at: now, live_until: now + live_for });
+    fn last_beat(&mut self) -> Result<Timestamp> {
+        Ok(self.last_beat)
+    }
+
+    fn set_last_beat(&mut self, time: Timestamp) -> Result<()> {
+        self.last_beat = time;
+        Ok(())
+    }
+
+    fn put_node(&mut self, node: &NodeRecord) -> Result<()> {
+        self.nodes.insert(node.id, node.clone());
+        Ok(())
+    }
+
+    fn has_node(&mut self, id: NodeId) -> Result<bool> {
+        Ok(self.nodes.contains_key(&id))
+    }
+
+    fn forget_nodes_silent_before(&mut self, time: Timestamp) -> Result<()> {
+        self.nodes.retain(|_, node| node.live_until >= time);
         Ok(())
     }
 

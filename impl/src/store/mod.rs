@@ -43,6 +43,8 @@ pub enum Response {
     Jobs(Vec<Job>),
     /// In the order of their ids.
     Nodes(Vec<NodeRecord>),
+    /// The request met a record that cannot be read, and changed nothing.
+    Damaged(StoreError),
 }
 
 /// The answers to a batch, and the store's time when it ran.
@@ -71,7 +73,10 @@ impl Share {
     pub const ALL: Self = Self { index: 0, of: 1 };
 }
 
-/// Says that a node is live, and that any other incarnation with its name is not.
+/// Says that a node is live. Its first also says that any other incarnation with its name is not.
+///
+/// Silence counts only while some node's heartbeats arrive. Otherwise the first node to come
+/// through an outage of the store, or a jump of its clock, would give up on all the others.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heartbeat {
     pub node: NodeId,
@@ -92,8 +97,13 @@ pub struct NodeRecord {
 
 /// A failure of the store, in words that name the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(pub String);
+pub enum StoreError {
+    #[error("{0}")]
+    Failed(String),
+    /// This costs only the job itself: scans pass over it, and its batch goes on.
+    #[error("the record of job {0} cannot be read: {1}")]
+    Damaged(JobId, String),
+}
 
 impl Request {
     fn writes(&self) -> bool {

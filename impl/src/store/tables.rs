@@ -17,7 +17,13 @@ pub(super) trait Tables {
     fn update(&mut self, job: &Job) -> Result<bool>;
     fn delete(&mut self, id: JobId, version: Version) -> Result<bool>;
     fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>>;
-    fn beat(&mut self, heartbeat: &Heartbeat, now: Timestamp) -> Result<()>;
+    /// The time of the last heartbeat of any node.
+    fn last_beat(&mut self) -> Result<Timestamp>;
+    fn set_last_beat(&mut self, time: Timestamp) -> Result<()>;
+    fn put_node(&mut self, node: &NodeRecord) -> Result<()>;
+    fn has_node(&mut self, id: NodeId) -> Result<bool>;
+    fn forget_nodes_silent_before(&mut self, time: Timestamp) -> Result<()>;
+    /// In the order of their ids.
     fn nodes_live_after(&mut self, time: Timestamp) -> Result<Vec<NodeRecord>>;
 }
 
@@ -26,7 +32,10 @@ pub(super) fn execute(
     batch: &[Request],
     now: Timestamp,
 ) -> Result<Executed> {
-    let responses = batch.iter().map(|request| answer(tables, request, now));
+    let responses = batch.iter().map(|request| match answer(tables, request, now) {
+        Err(damage @ StoreError::Damaged(..)) => Ok(Response::Damaged(damage)),
+        answer => answer,
+    });
     Ok(Executed { now, responses: responses.collect::<Result<_>>()? })
 }
 
@@ -35,18 +44,35 @@ fn answer(tables: &mut impl Tables, request: &Request, now: Timestamp) -> Result
         Request::Call(StoreCall::Read(id)) => Response::Reply(Reply::Record(tables.job(*id)?)),
         Request::Call(StoreCall::Commit(writes)) => Response::Reply(commit(tables, writes)?),
         Request::Call(StoreCall::IsSilent(node)) => {
-            Response::Reply(Reply::Silent(is_silent(tables, *node, now)?))
+            Response::Reply(Reply::Silent(is_silent(tables, *node)?))
         }
         Request::Scan(scan) => Response::Jobs(tables.scan(scan, now)?),
         Request::Heartbeat(heartbeat) => {
-            tables.beat(heartbeat, now)?;
+            beat(tables, heartbeat, now)?;
             Response::Nodes(tables.nodes_live_after(now)?)
         }
     })
 }
 
-fn is_silent(tables: &mut impl Tables, node: NodeId, now: Timestamp) -> Result<bool> {
-    Ok(tables.nodes_live_after(now)?.iter().all(|live| live.id != node))
+fn is_silent(tables: &mut impl Tables, node: NodeId) -> Result<bool> {
+    let last_beat = tables.last_beat()?;
+    Ok(tables.nodes_live_after(last_beat)?.iter().all(|live| live.id != node))
+}
+
+fn beat(tables: &mut impl Tables, heartbeat: &Heartbeat, now: Timestamp) -> Result<()> {
+    let Heartbeat { node: id, name, live_for, forget_after } = heartbeat.clone();
+    let (last_beat, is_first) = (tables.last_beat()?, !tables.has_node(id)?);
+    let outage = now.since(last_beat).saturating_sub(live_for / 2);
+    for other in tables.nodes_live_after(last_beat.min(now))? {
+        let is_superseded = is_first && other.name == name;
+        let live_until = if is_superseded { now } else { other.live_until + outage };
+        if live_until != other.live_until {
+            tables.put_node(&NodeRecord { live_until, ..other })?;
+        }
+    }
+    tables.forget_nodes_silent_before(now - forget_after)?;
+    tables.put_node(&NodeRecord { id, name, seen_at: now, live_until: now + live_for })?;
+    tables.set_last_beat(now)
 }
 
 fn commit(tables: &mut impl Tables, commit: &Commit) -> Result<Reply> {
@@ -72,7 +98,8 @@ fn commit(tables: &mut impl Tables, commit: &Commit) -> Result<Reply> {
         };
         if !is_applied {
             let conflict = obstacle(tables, write)?.filter(|_| index == 0);
-            return conflict.ok_or_else(|| StoreError("a commit names one record twice".into()));
+            return conflict
+                .ok_or_else(|| StoreError::Failed("a commit names one record twice".into()));
         }
     }
     Ok(Reply::Committed(inserted))

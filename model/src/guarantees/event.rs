@@ -37,6 +37,10 @@ pub enum Event {
     Launched {
         attempt: u32,
     },
+    /// The attempt's handle was recorded, with its launch or after it.
+    Named {
+        attempt: u32,
+    },
     /// An attempt's status or times changed.
     Status {
         attempt: u32,
@@ -50,9 +54,14 @@ pub enum Event {
     Removed,
 
     // As the executor sees it. `at` is the time that it reports, if any.
-    Prepared,
-    /// An execution that had been prepared no longer exists.
-    Discarded,
+    /// An execution was prepared, or submitted.
+    Created {
+        attempt: u32,
+    },
+    /// An execution no longer exists.
+    Discarded {
+        attempt: u32,
+    },
     ExecutionStarted {
         attempt: u32,
         at: Option<Timestamp>,

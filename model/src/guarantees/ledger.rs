@@ -11,10 +11,8 @@ pub struct Ledger {
     pub(super) retry_lost: bool,
     pub(super) stop_requested: bool,
     pub(super) force_requested: bool,
-    /// The kind of executor can leave any outcome unknown.
-    pub(super) may_be_lost: bool,
-    /// Executions that were prepared and not yet discarded.
-    pub(super) prepared: u32,
+    /// Known once the job is registered.
+    pub(super) kind: Option<ExecutorKind>,
     pub(super) attempts: Vec<Facts>,
 }
 
@@ -26,6 +24,9 @@ pub(super) struct Facts {
     pub clean: bool,
     pub stop_acknowledged: bool,
     pub restart_requested: bool,
+    pub named: bool,
+    /// Executions that exist, whether or not they run.
+    pub existing: u8,
     pub started: bool,
     pub running: u8,
     pub outcome: Option<Outcome>,
@@ -43,7 +44,7 @@ impl Facts {
 impl Ledger {
     /// Whether a user has a right to see the execution of `attempt` end without its help.
     pub fn must_end(&self, attempt: u32) -> bool {
-        self.is_under_stop(attempt) || !self.tracks(attempt)
+        self.has_to_stop(attempt) || !self.tracks(attempt)
     }
 
     /// Whether the job has been shown to end.
@@ -68,7 +69,7 @@ impl Ledger {
         let facts = self.facts(attempt);
         let passes_stop_on = self.is_under_stop(attempt) && !facts.restart_requested;
         let is_over =
-            facts.clean && facts.running == 0 && self.may_follow(attempt) && !passes_stop_on;
+            facts.clean && facts.existing == 0 && self.may_follow(attempt) && !passes_stop_on;
         if is_over {
             *self.of(attempt) =
                 Facts { shown: Some(Status::Failed), clean: true, ..Facts::default() };
@@ -116,6 +117,16 @@ impl Ledger {
         })
     }
 
+    /// A stop is for all that the job has started, so it also covers the attempts before its own.
+    pub(super) fn has_to_stop(&self, attempt: u32) -> bool {
+        (attempt..=self.latest().max(attempt)).any(|number| self.is_under_stop(number))
+    }
+
+    /// Whether a one-shot executor may have taken the attempt without the record knowing as what.
+    pub(super) fn is_unnamed(&self, attempt: u32) -> bool {
+        self.kind.is_none_or(ExecutorKind::is_one_shot) && !self.facts(attempt).named
+    }
+
     pub(super) fn note(&mut self, event: Event) {
         match event {
             Event::Accepted { job } => self.accepted = Some(job),
@@ -128,7 +139,7 @@ impl Ledger {
             Event::Registered { kind, retry_lost } => {
                 self.on_record = true;
                 self.retry_lost = retry_lost;
-                self.may_be_lost |= kind != ExecutorKind::Held;
+                self.kind = Some(kind);
             }
             Event::Status { attempt, status, .. } => {
                 let facts = self.of(attempt);
@@ -141,8 +152,9 @@ impl Ledger {
             }
             Event::Cleaned { attempt } => self.of(attempt).clean = true,
             Event::Removed => self.on_record = false,
-            Event::Prepared => self.prepared += 1,
-            Event::Discarded => self.prepared -= 1,
+            Event::Named { attempt } => self.of(attempt).named = true,
+            Event::Created { attempt } => self.of(attempt).existing += 1,
+            Event::Discarded { attempt } => self.of(attempt).existing -= 1,
             Event::ExecutionStarted { attempt, at } => {
                 let facts = self.of(attempt);
                 facts.started = true;

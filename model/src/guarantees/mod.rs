@@ -9,7 +9,6 @@ mod monitors;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use crate::lifecycle::ExecutorKind;
 pub use event::Event;
 pub use ledger::Ledger;
 
@@ -41,13 +40,6 @@ pub enum Guarantee {
     TrueTimes,
 }
 
-impl Guarantee {
-    /// Nobody can stop or track what a `blind` executor accepted without saying so.
-    pub fn is_promised(self, kind: ExecutorKind) -> bool {
-        kind != ExecutorKind::Blind || !matches!(self, Self::NoLostStop | Self::NoOrphan)
-    }
-}
-
 /// What a check or a run showed about a guarantee.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "kebab-case")]
@@ -61,13 +53,12 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// `complete` says that the search for a breach was not cut short.
-    pub fn new(guarantee: Guarantee, kind: ExecutorKind, broken: bool, complete: bool) -> Self {
-        match (broken, complete) {
-            (true, _) if guarantee.is_promised(kind) => Self::Broken,
-            (true, _) => Self::NotPromised,
-            (false, true) => Self::Holds,
-            (false, false) => Self::Undecided,
+    /// `worst` is that of the breaches found. `complete` says that the search was not cut short.
+    pub fn new(worst: Option<Self>, complete: bool) -> Self {
+        match worst {
+            Some(Self::Broken) => Self::Broken,
+            _ if !complete => Self::Undecided,
+            worst => worst.unwrap_or(Self::Holds),
         }
     }
 }
@@ -77,6 +68,14 @@ impl Verdict {
 pub struct Breach {
     pub guarantee: Guarantee,
     pub how: &'static str,
+    /// No design could have done better with this kind of executor.
+    pub is_unavoidable: bool,
+}
+
+impl Breach {
+    pub fn verdict(self) -> Verdict {
+        if self.is_unavoidable { Verdict::NotPromised } else { Verdict::Broken }
+    }
 }
 
 impl Ledger {
@@ -89,7 +88,9 @@ impl Ledger {
     /// What would be broken if `event` happened now.
     pub fn judge(&self, event: Event) -> impl Iterator<Item = Breach> {
         Guarantee::VARIANTS.iter().filter_map(move |&guarantee| {
-            monitors::judge(guarantee, self, event).map(|how| Breach { guarantee, how })
+            let how = monitors::judge(guarantee, self, event)?;
+            let is_unavoidable = monitors::is_unavoidable(guarantee, self, event);
+            Some(Breach { guarantee, how, is_unavoidable })
         })
     }
 }

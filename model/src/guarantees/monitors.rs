@@ -2,7 +2,7 @@
 //! the event breaks its guarantee, if it does.
 
 use super::{Event, Guarantee, Ledger};
-use crate::lifecycle::{Outcome, Status};
+use crate::lifecycle::{ExecutorKind, Outcome, Status};
 
 type Broken = Option<&'static str>;
 
@@ -48,18 +48,34 @@ fn no_lost_stop(past: &Ledger, event: Event) -> Broken {
         }
         Event::StopTooLate { attempt } => (!past.facts(attempt).shown_ended())
             .then_some("a stop was told that the job had ended, and it had not"),
-        Event::Quiet => past
-            .running()
-            .any(|attempt| past.is_under_stop(attempt))
-            .then_some("the stop was acknowledged, and the execution runs forever"),
+        Event::Quiet => runaways(Guarantee::NoLostStop, past)
+            .next()
+            .map(|_| "the stop was acknowledged, and the execution runs forever"),
         _ => None,
     }
 }
 
 /// Once faults end, everything that runs is tracked by a job that has not ended.
 fn no_orphan(past: &Ledger, event: Event) -> Broken {
-    (event == Event::Quiet && past.running().any(|attempt| !past.tracks(attempt)))
+    (event == Event::Quiet && runaways(Guarantee::NoOrphan, past).next().is_some())
         .then_some("an execution runs forever, and no live job tracks it")
+}
+
+/// The attempts that still run, and that the guarantee says must not.
+fn runaways(guarantee: Guarantee, past: &Ledger) -> impl Iterator<Item = u32> {
+    past.running().filter(move |&attempt| match guarantee {
+        Guarantee::NoLostStop => past.has_to_stop(attempt),
+        _ => !past.tracks(attempt),
+    })
+}
+
+/// Nobody can stop or track what a `blind` executor accepted without saying so. That is the only
+/// excuse for a breach.
+pub(super) fn is_unavoidable(guarantee: Guarantee, past: &Ledger, event: Event) -> bool {
+    matches!((guarantee, event), (Guarantee::NoLostStop | Guarantee::NoOrphan, Event::Quiet))
+        && past.kind == Some(ExecutorKind::Blind)
+        && runaways(guarantee, past)
+            .all(|attempt| past.is_unnamed(attempt) && past.facts(attempt).shown.is_some())
 }
 
 /// An acknowledged job stays on record; once faults end it ends and is cleaned. It is `lost` only
@@ -72,7 +88,8 @@ fn no_lost_job(past: &Ledger, event: Event) -> Broken {
         Event::Removed => (past.accepted.is_some() && !all_clean())
             .then_some("an acknowledged job was deleted before it had ended and was clean"),
         Event::Status { attempt, status: Status::Lost, .. } => {
-            (!past.may_be_lost && !past.force_requested && !past.facts(attempt).vanished)
+            let is_up_to_kind = past.kind == Some(ExecutorKind::Local) || past.is_unnamed(attempt);
+            (!is_up_to_kind && !past.force_requested && !past.facts(attempt).vanished)
                 .then_some("an attempt is shown lost, though the executor lost nothing")
         }
         Event::Quiet => {
@@ -84,7 +101,11 @@ fn no_lost_job(past: &Ledger, event: Event) -> Broken {
             } else if past.on_record && (1..=due_clean).any(|number| !past.facts(number).clean) {
                 Some("an attempt is never cleaned")
             } else {
-                (past.prepared as usize > past.running().count())
+                (1..)
+                    .zip(&past.attempts)
+                    .any(|(number, facts)| {
+                        facts.existing > facts.running && !past.is_unnamed(number)
+                    })
                     .then_some("an execution is never discarded")
             }
         }

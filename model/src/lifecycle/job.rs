@@ -152,6 +152,15 @@ pub struct Stop {
     pub node: NodeId,
     pub at: Timestamp,
     pub write: WriteId,
+    /// The request that gave up on the execution, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forced_by: Option<WriteId>,
+}
+
+impl Stop {
+    pub fn is_by(&self, write: WriteId) -> bool {
+        self.write == write || self.forced_by == Some(write)
+    }
 }
 
 /// The result of an attempt.

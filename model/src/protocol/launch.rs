@@ -6,7 +6,7 @@
 
 use super::moves::{self, because, write};
 use super::{Context, Next, Profile, Protocol, Purpose, Stage, cleanup, track};
-use crate::lifecycle::{ExecutorKind, Handle, Job, Launch, Name, Reason, Status, Target};
+use crate::lifecycle::{Attempt, ExecutorKind, Handle, Job, Launch, Name, Reason, Status, Target};
 
 pub(super) fn begin(mut job: Job, executor: &Profile, cx: &Context) -> Next {
     if executor.kind.is_one_shot() {
@@ -53,7 +53,7 @@ pub(super) fn intent_written<P: Protocol + ?Sized>(
     cx: &Context,
 ) -> Next {
     let attempt = cx.attempt(&job);
-    let is_own = attempt.launch.as_ref().is_some_and(|l| l.target == Target::Intent(cx.write));
+    let is_own = has_own_intent(attempt, cx);
     match attempt.status() {
         Status::Starting if is_own => Next::Call(Stage::Submitting(job)),
         // Nobody else may submit, so nothing can start.
@@ -63,6 +63,10 @@ pub(super) fn intent_written<P: Protocol + ?Sized>(
         }
         _ => protocol.drive(job, cx),
     }
+}
+
+fn has_own_intent(attempt: &Attempt, cx: &Context) -> bool {
+    attempt.launch.as_ref().is_some_and(|launch| launch.target == Target::Intent(cx.write))
 }
 
 /// The version has moved since this machine tried to record `handle`.
@@ -84,8 +88,23 @@ pub(super) fn handle_written<P: Protocol + ?Sized>(
 
 /// Only a definite refusal is `failed`.
 pub(super) fn refused(mut job: Job, why: Name, cx: &Context) -> Next {
-    moves::end(&mut job, because(Status::Failed, Reason::Refused(why)), cx);
-    write(job, Purpose::Status)
+    let is_submitted = cx.attempt(&job).launch.is_some();
+    moves::end(&mut job, because(Status::Failed, Reason::Refused(why.clone())), cx);
+    write(job, if is_submitted { Purpose::Refusal(why) } else { Purpose::Status })
+}
+
+/// The version has moved since this machine tried to record a refusal. If a stop moved it, the
+/// refusal still has to be told, or the attempt would end `lost`.
+pub(super) fn refusal_written<P: Protocol + ?Sized>(
+    protocol: &P,
+    job: Job,
+    why: Name,
+    cx: &Context,
+) -> Next {
+    match cx.attempt(&job) {
+        live if live.end.is_none() && has_own_intent(live, cx) => refused(job, why, cx),
+        _ => protocol.drive(job, cx),
+    }
 }
 
 /// An intent has no handle yet. Once its grace period has passed, any node settles it.

@@ -95,6 +95,8 @@ pub enum Purpose {
     Request,
     Intent,
     Handle(Handle),
+    /// A one-shot executor refused the attempt, in these words. Only the submitter knows.
+    Refusal(Name),
     /// What was learnt of an execution, or that its time ran out.
     Status,
     Clean,

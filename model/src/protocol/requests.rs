@@ -15,7 +15,7 @@ pub(super) fn key_taken(first: Job, spec: &Spec) -> Next {
 /// nothing starts, or second, and the record names the execution to stop.
 pub fn stop(mut job: Job, force: bool, cx: &Context) -> Next {
     let answer = |result, job| Next::Done(Answer::Stop(result, job));
-    let is_own = |stop: &Stop| stop.write == cx.write;
+    let is_own = |stop: &Stop| stop.is_by(cx.write);
     if let Some(own) = job.attempts.iter().position(|a| a.stop.as_ref().is_some_and(is_own)) {
         // A restart may have followed already. The stop is not for the attempt that it added.
         job.attempts.truncate(own + 1);
@@ -29,7 +29,12 @@ pub fn stop(mut job: Job, force: bool, cx: &Context) -> Next {
         _ => None,
     };
     let latest = job.attempts.last_mut().expect("a job has an attempt");
-    latest.stop = Some(Stop { node: cx.node, at: cx.now.wall, write: cx.write });
+    let stop = Stop { node: cx.node, at: cx.now.wall, write: cx.write, forced_by: None };
+    match &mut latest.stop {
+        // The author of the first stop may still have to recognise it.
+        Some(first) => first.forced_by = Some(cx.write),
+        none => *none = Some(stop),
+    }
     if let Some(end) = end {
         moves::close(latest, end, cx.now);
     }

@@ -118,6 +118,9 @@ fn carry_on<P: Protocol + ?Sized>(
         (_, Some(job), Some(Purpose::Handle(handle))) => {
             launch::handle_written(protocol, job, handle, cx)
         }
+        (_, Some(job), Some(Purpose::Refusal(why))) => {
+            launch::refusal_written(protocol, job, why, cx)
+        }
         (Task::Submit { spec, .. }, Some(job), _) => requests::key_taken(job, spec),
         (Task::Stop { force, .. }, Some(job), _) => protocol.stop(job, *force, cx),
         (Task::Restart(after), Some(job), _) => requests::restart(job, after.number, cx),

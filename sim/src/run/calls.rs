@@ -47,7 +47,8 @@ impl Simulation {
                     false => (None, Some(LateCall::Store(requests))),
                 };
                 let executed = executed.filter(|_| is_heard);
-                let executed = executed.ok_or_else(|| StoreError("an injected fault".to_owned()));
+                let executed =
+                    executed.ok_or_else(|| StoreError::Failed("an injected fault".to_owned()));
                 (Input::Store(receipt, executed), unapplied)
             }
             Message::Executor(ticket, call) => {

@@ -203,6 +203,10 @@ impl Simulation {
                         self.maybe_ask_again(task);
                     }
                 }
+                Output::GaveUp(ticket, _) => {
+                    let task = self.hosts[host].requests.remove(&ticket);
+                    self.maybe_ask_again(task.expect("it was asked once"));
+                }
                 Output::Queried(..) | Output::Changed(_) => {}
             }
         }

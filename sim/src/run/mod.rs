@@ -178,8 +178,8 @@ impl Simulation {
     }
 
     fn outcome(mut self) -> Outcome {
-        let World { kind, subjects, breaches, .. } = &self.world;
-        let promised = breaches.iter().filter(|(_, breach)| breach.guarantee.is_promised(*kind));
+        let World { subjects, breaches, .. } = &self.world;
+        let promised = breaches.iter().filter(|(_, breach)| !breach.is_unavoidable);
         let breaches = promised.map(|&(subject, breach)| (subjects[subject].key.clone(), breach));
         let has_ended = |subject: &&crate::world::Subject| subject.scene.ledger.has_ended();
         self.totals.jobs_ended = subjects.iter().filter(has_ended).count() as u64;

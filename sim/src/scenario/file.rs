@@ -41,7 +41,7 @@ struct File {
     #[serde(default)]
     breaks: Vec<Guarantee>,
     #[serde(default)]
-    jobs: BTreeMap<Name, Policy>,
+    jobs: BTreeMap<Spanned<Name>, Policy>,
     steps: Vec<Spanned<Step>>,
 }
 
@@ -84,6 +84,13 @@ impl FromStr for Scenario {
         for step in &steps {
             check(step.get_ref(), nodes).map_err(|cause| bad(step.span().start, cause))?;
         }
+        for (key, policy) in &jobs {
+            policy.spec().check().map_err(|error| bad(key.span().start, error.to_string()))?;
+            if steps.iter().all(|step| step.get_ref().job != *key.get_ref()) {
+                return Err(bad(key.span().start, format!("no step is about the job {key}")));
+            }
+        }
+        let jobs = jobs.into_iter().map(|(key, policy)| (key.into_inner(), policy)).collect();
         let steps = steps.into_iter().map(Spanned::into_inner).collect();
         Ok(Self {
             design: design.into_inner(),

@@ -91,7 +91,7 @@ impl Step {
             (Stage::Writing(_, Purpose::Request), _) => Action::RecordStop,
             (Stage::Writing(_, Purpose::Intent), _) => Action::RecordIntent,
             (Stage::Writing(_, Purpose::Handle(_)), _) => Action::RecordHandle,
-            (Stage::Writing(_, Purpose::Status), _) => Action::RecordStatus,
+            (Stage::Writing(_, Purpose::Status | Purpose::Refusal(_)), _) => Action::RecordStatus,
             (Stage::Writing(_, Purpose::Clean), _) => Action::RecordClean,
             (Stage::Deleting(_), _) => Action::Delete,
             (Stage::CheckingNode(..), _) => Action::CheckNode,

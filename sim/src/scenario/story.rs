@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use jobproof_model::guarantees::{Breach, Event, Guarantee};
+use jobproof_model::guarantees::{Breach, Event, Guarantee, Verdict};
 use jobproof_model::lifecycle::{Status, Timestamp};
 
 use super::{Action, Fate, Step};
@@ -27,11 +27,19 @@ impl Story {
     }
 
     pub fn breaks(&self, guarantee: Guarantee) -> bool {
-        self.breaches.iter().any(|(breach, _)| breach.guarantee == guarantee)
+        self.verdict(guarantee).is_some()
     }
 
-    /// Keeps the first breach of each guarantee.
+    pub fn verdict(&self, guarantee: Guarantee) -> Option<Verdict> {
+        let mut breaches = self.breaches.iter().map(|(breach, _)| breach);
+        breaches.find(|breach| breach.guarantee == guarantee).map(|breach| breach.verdict())
+    }
+
+    /// Keeps the first breach of each guarantee, unless a later one has less excuse.
     pub fn add_breach(&mut self, breach: Breach, is_when_calm: bool) {
+        self.breaches.retain(|(kept, _)| {
+            kept.guarantee != breach.guarantee || kept.is_unavoidable <= breach.is_unavoidable
+        });
         if !self.breaks(breach.guarantee) {
             self.breaches.push((breach, is_when_calm));
         }
@@ -56,7 +64,7 @@ impl fmt::Display for Story {
                 "      From here on there are no faults, and the nodes have all the time they need."
             )?;
         }
-        for (Breach { guarantee, how }, _) in &self.breaches {
+        for (Breach { guarantee, how, .. }, _) in &self.breaches {
             writeln!(f, "      This breaks {guarantee}: {how}.")?;
         }
         Ok(())

@@ -93,12 +93,11 @@ impl Scene {
             Operation::Prepare(_) | Operation::Submit(_) if manner.refuses => {
                 Reply::Refused("the executor refused it".into())
             }
-            Operation::Prepare(_) => existing.filter(|_| manner.reuses).unwrap_or_else(|| {
-                self.emit(Event::Prepared, log);
-                Reply::Handle(self.create(node, call.attempt))
-            }),
+            Operation::Prepare(_) => existing
+                .filter(|_| manner.reuses)
+                .unwrap_or_else(|| Reply::Handle(self.create(node, call.attempt, log))),
             Operation::Submit(_) => {
-                let handle = self.create(node, call.attempt);
+                let handle = self.create(node, call.attempt, log);
                 self.start(self.executions.len() - 1, manner.at, log);
                 Reply::Handle(handle)
             }
@@ -157,7 +156,8 @@ impl Scene {
         }
     }
 
-    fn create(&mut self, node: NodeId, attempt: AttemptId) -> Handle {
+    fn create(&mut self, node: NodeId, attempt: AttemptId, log: &mut Log) -> Handle {
+        self.emit(Event::Created { attempt: attempt.number }, log);
         self.handles_minted += 1;
         let handle = handle(self.handles_minted);
         self.executions.push(Execution {
@@ -193,9 +193,7 @@ impl Scene {
     }
 
     fn remove(&mut self, index: usize, log: &mut Log) {
-        self.executions.remove(index);
-        if !self.kind.is_one_shot() {
-            self.emit(Event::Discarded, log);
-        }
+        let attempt = self.executions.remove(index).attempt.number;
+        self.emit(Event::Discarded { attempt }, log);
     }
 }

@@ -41,6 +41,9 @@ impl Scene {
             if now.launch.is_some() && before.is_none_or(|before| before.launch.is_none()) {
                 self.emit(Event::Launched { attempt }, log);
             }
+            if now.handle().is_some() && before.is_none_or(|before| before.handle().is_none()) {
+                self.emit(Event::Named { attempt }, log);
+            }
             let (status, times) = (now.status(), now.times);
             if before.is_none_or(|before| (before.status(), before.times) != (status, times)) {
                 self.emit(Event::Status { attempt, status, times }, log);

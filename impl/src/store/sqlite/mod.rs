@@ -23,7 +23,7 @@ impl SqliteStore {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let connection = open::file(path).map_err(|cause| {
-            StoreError(format!("cannot open the store {}: {cause}", path.display()))
+            StoreError::Failed(format!("cannot open the store {}: {cause}", path.display()))
         })?;
         Ok(Self { connection, clock: Arc::new(crate::wall_clock), data_version: None })
     }
@@ -67,6 +67,6 @@ impl Store for SqliteStore {
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        Self(error.to_string())
+        Self::Failed(error.to_string())
     }
 }

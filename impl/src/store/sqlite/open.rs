@@ -48,7 +48,7 @@ fn create_private(path: &Path) -> Result<()> {
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     match options.write(true).create_new(true).open(path).map(drop) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => {
-            Err(StoreError(error.to_string()))
+            Err(StoreError::Failed(error.to_string()))
         }
         _ => Ok(()),
     }
@@ -66,7 +66,7 @@ fn install_schema(connection: &mut Connection) -> Result<()> {
     let is_empty = pragma("schema_version")? == 0;
     match (pragma("application_id")?, pragma("user_version")?) {
         (APPLICATION_ID, FORMAT) => Ok(()),
-        (APPLICATION_ID, format) => Err(StoreError(format!(
+        (APPLICATION_ID, format) => Err(StoreError::Failed(format!(
             "it has format {format}, and this version of jobproof reads format {FORMAT}; upgrade jobproof"
         ))),
         (0, 0) if is_empty => {
@@ -75,7 +75,7 @@ fn install_schema(connection: &mut Connection) -> Result<()> {
             transaction.pragma_update(None, "user_version", FORMAT)?;
             Ok(transaction.commit()?)
         }
-        _ => Err(StoreError("it is another program's database; name a new file".into())),
+        _ => Err(StoreError::Failed("it is another program's database; name a new file".into())),
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::store::tables::{Result, Tables};
-use crate::store::{Heartbeat, NodeRecord, Scan, StoreError};
+use crate::store::{NodeRecord, Scan, StoreError};
 
 macro_rules! select_jobs {
     ($rest:literal) => {
@@ -39,6 +39,23 @@ impl<'a> Rows<'a> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)? > 0)
     }
 
+    fn number(&self, sql: &str, params: impl Params) -> Result<i64> {
+        Ok(self.connection.prepare_cached(sql)?.query_one(params, |row| row.get(0))?)
+    }
+
+    /// The first `limit` records that can be read. SQLite finds rows only as they are asked for.
+    fn first_jobs(&self, sql: &str, params: impl Params, limit: u32) -> Result<Vec<Job>> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let readable = statement.query_and_then(params, read_job)?.filter(|job| match job {
+            Err(damage @ StoreError::Damaged(..)) => {
+                tracing::warn!(%damage, "passing over a job");
+                false
+            }
+            _ => true,
+        });
+        readable.take(limit as usize).collect()
+    }
+
     fn select<T>(
         &self,
         sql: &str,
@@ -63,10 +80,7 @@ impl Tables for Rows<'_> {
         let (lane, due) = lane.as_ref().map(|(lane, due)| (lane.0.as_str(), due.0)).unzip();
         let last_id = match self.last_id {
             Some(id) => id,
-            None => self
-                .connection
-                .prepare_cached("SELECT last_job_id FROM store")?
-                .query_one([], |row| row.get(0))?,
+            None => self.number("SELECT last_job_id FROM store", [])?,
         };
         let is_new = self.change(
             "INSERT OR IGNORE INTO jobs
@@ -113,7 +127,6 @@ impl Tables for Rows<'_> {
     }
 
     fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>> {
-        // `LIMIT +?` keeps SQLite from planning the statement again for each value.
         match scan {
             Scan::Lane { lane, age, after, share, limit } => {
                 let (due, id) = after.unwrap_or((Timestamp::MIN, JobId(0)));
@@ -121,47 +134,56 @@ impl Tables for Rows<'_> {
                 let mut jobs = Vec::new();
                 let (lane, id, due_max) = (lane.0.as_str(), id.0.cast_signed(), (now - *age).0);
                 if due.0 <= due_max {
-                    jobs = self.select(
+                    jobs = self.first_jobs(
                         select_jobs!(
                             "INDEXED BY jobs_by_lane WHERE lane = ? AND due = ? AND id > ?
-                             AND id % ? = ? ORDER BY id LIMIT +?"
+                             AND id % ? = ? ORDER BY id"
                         ),
-                        params![lane, due.0, id, share.of, share.index, limit],
-                        read_job,
+                        params![lane, due.0, id, share.of, share.index],
+                        *limit,
                     )?;
                 }
-                jobs.extend(self.select(
+                jobs.extend(self.first_jobs(
                     select_jobs!(
                         "INDEXED BY jobs_by_lane WHERE lane = ? AND due > ? AND due <= ?
-                         AND id % ? = ? ORDER BY due, id LIMIT +?"
+                         AND id % ? = ? ORDER BY due, id"
                     ),
-                    params![lane, due.0, due_max, share.of, share.index, limit - jobs.len() as u32],
-                    read_job,
+                    params![lane, due.0, due_max, share.of, share.index],
+                    limit - jobs.len() as u32,
                 )?);
                 Ok(jobs)
             }
-            Scan::Watched { after, limit } => self.select(
-                select_jobs!(
-                    "INDEXED BY jobs_watched WHERE watched AND id > ? ORDER BY id LIMIT +?"
-                ),
-                params![after.0.cast_signed(), limit],
-                read_job,
+            Scan::Watched { after, limit } => self.first_jobs(
+                select_jobs!("INDEXED BY jobs_watched WHERE watched AND id > ? ORDER BY id"),
+                [after.0.cast_signed()],
+                *limit,
             ),
         }
     }
 
-    fn beat(&mut self, heartbeat: &Heartbeat, now: Timestamp) -> Result<()> {
-        let Heartbeat { node, name, live_for, forget_after } = heartbeat;
-        self.change("DELETE FROM nodes WHERE live_until < ?", [(now - *forget_after).0])?;
-        self.change(
-            "UPDATE nodes SET live_until = ?1 WHERE live_until > ?1 AND name = ?2",
-            params![now.0, name.as_str()],
-        )?;
+    fn last_beat(&mut self) -> Result<Timestamp> {
+        self.number("SELECT last_beat FROM store", []).map(Timestamp)
+    }
+
+    fn set_last_beat(&mut self, time: Timestamp) -> Result<()> {
+        self.change("UPDATE store SET last_beat = ?", [time.0]).map(drop)
+    }
+
+    fn put_node(&mut self, node: &NodeRecord) -> Result<()> {
+        let NodeRecord { id, name, seen_at, live_until } = node;
         self.change(
             "REPLACE INTO nodes (id, name, seen_at, live_until) VALUES (?, ?, ?, ?)",
-            params![node.0.cast_signed(), name.as_str(), now.0, (now + *live_for).0],
-        )?;
-        Ok(())
+            params![id.0.cast_signed(), name.as_str(), seen_at.0, live_until.0],
+        )
+        .map(drop)
+    }
+
+    fn has_node(&mut self, id: NodeId) -> Result<bool> {
+        Ok(self.number("SELECT count(*) FROM nodes WHERE id = ?", [id.0.cast_signed()])? > 0)
+    }
+
+    fn forget_nodes_silent_before(&mut self, time: Timestamp) -> Result<()> {
+        self.change("DELETE FROM nodes WHERE live_until < ?", [time.0]).map(drop)
     }
 
     fn nodes_live_after(&mut self, time: Timestamp) -> Result<Vec<NodeRecord>> {
@@ -202,10 +224,9 @@ fn number(row: &Row, column: usize) -> Result<u64> {
 }
 
 fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
-    row.get_ref(column)?.as_str().map_err(|error| StoreError(error.to_string()))
+    row.get_ref(column)?.as_str().map_err(|error| StoreError::Failed(error.to_string()))
 }
 
 fn parse<T: DeserializeOwned>(id: JobId, json: &str) -> Result<T> {
-    serde_json::from_str(json)
-        .map_err(|error| StoreError(format!("the record of job {id} is damaged: {error}")))
+    serde_json::from_str(json).map_err(|error| StoreError::Damaged(id, error.to_string()))
 }

@@ -1,6 +1,6 @@
 -- One row. Ids are counted here so that none is used again after its job is deleted.
-CREATE TABLE store (last_job_id INTEGER NOT NULL) STRICT;
-INSERT INTO store VALUES (0);
+CREATE TABLE store (last_job_id INTEGER NOT NULL, last_beat INTEGER NOT NULL) STRICT;
+INSERT INTO store VALUES (0, 0);
 
 CREATE TABLE jobs (
     id           INTEGER PRIMARY KEY,
