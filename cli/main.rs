@@ -1,9 +1,14 @@
 //! The `jobproof` command: arguments and printing.
 
+mod data_folder;
 mod evidence;
+mod jobs;
 mod output;
+mod serve;
+mod toml_file;
 mod values;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -37,30 +42,56 @@ enum Command {
     Sim(evidence::sim::Arguments),
     /// Run a saved scenario on real nodes and real SQLite
     Replay(evidence::replay::Arguments),
+    /// Start a node, which takes requests and runs jobs
+    Serve(Box<serve::Settings>),
+    #[command(flatten)]
+    Jobs(Box<jobs::Command>),
 }
 
 fn main() -> ExitCode {
-    let Arguments { json, command } = match Arguments::try_parse() {
-        Ok(arguments) => arguments,
-        Err(error) if error.use_stderr() && asks_for_json() => {
+    #[cfg(target_os = "linux")]
+    jobproof_manager::executor::process::Supervisor::this_program();
+
+    let (output, result) = match Arguments::try_parse() {
+        Ok(Arguments { json, command }) => (Output { json }, run(command, Output { json })),
+        Err(error) if error.use_stderr() && (has_flag("--json") || exits_as_its_job()) => {
             let message = error.to_string();
             let failure = Failure::bad_input(message.trim_start_matches("error: ").trim_end());
-            return Output { json: true }.fail(failure).into();
+            (Output { json: has_flag("--json") }, Err(failure))
         }
         Err(error) => error.exit(),
     };
-    let output = Output { json };
-    let result: Result<Exit, Failure> = match command {
+    let exit = result.unwrap_or_else(|failure| match output.fail(failure) {
+        _ if exits_as_its_job() => Exit::OWN_ERROR,
+        exit => exit,
+    });
+    exit.into()
+}
+
+fn run(command: Command, output: Output) -> Result<Exit, Failure> {
+    match command {
         Command::Verify => Ok(evidence::verify::run(output)),
         Command::Designs => Ok(evidence::designs::run(output)),
         Command::Check(arguments) => evidence::check::run(arguments, output),
         Command::Sim(arguments) => evidence::sim::run(arguments, output),
         Command::Replay(arguments) => evidence::replay::run(arguments, output),
-    };
-    result.unwrap_or_else(|failure| output.fail(failure)).into()
+        Command::Serve(settings) => serve::run(*settings, output),
+        Command::Jobs(command) => jobs::run(*command, output),
+    }
 }
 
-/// For arguments that cannot be parsed.
-fn asks_for_json() -> bool {
-    std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json")
+/// These three also work on arguments that cannot be parsed.
+fn own_arguments() -> impl Iterator<Item = OsString> {
+    std::env::args_os().skip(1).take_while(|argument| argument != "--")
+}
+
+fn has_flag(flag: &str) -> bool {
+    own_arguments().any(|argument| argument == flag)
+}
+
+/// Then an error of jobproof's own must not be mistaken for the job's exit code.
+fn exits_as_its_job() -> bool {
+    own_arguments().find(|argument| argument != "--json").is_some_and(|command| {
+        command == "wait" || (command == "run" || command == "restart") && has_flag("--wait")
+    })
 }

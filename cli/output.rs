@@ -19,6 +19,9 @@ impl Exit {
     pub const NO: Self = Self(1);
     pub const BAD_INPUT: Self = Self(2);
     pub const NO_VERDICT: Self = Self(3);
+    /// Any failure of a command that otherwise exits as its job did.
+    pub const OWN_ERROR: Self = Self(125);
+    pub const INTERRUPTED: Self = Self(130);
 }
 
 impl From<Exit> for ExitCode {
@@ -38,6 +41,10 @@ pub struct Failure {
 impl Failure {
     pub fn bad_input(message: impl Display) -> Self {
         Self { exit: Exit::BAD_INPUT, code: "bad-input", message: message.to_string() }
+    }
+
+    pub fn refused(code: &'static str, message: impl Display) -> Self {
+        Self { exit: Exit::NO, code, message: message.to_string() }
     }
 }
 
@@ -70,6 +77,12 @@ impl Output {
         }
         exit
     }
+}
+
+/// Users' text, which must not be able to steer a terminal or forge a line.
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(shown).collect()
 }
 
 /// Rows in aligned columns.

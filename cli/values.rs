@@ -20,6 +20,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .map_err(|error| format!("{error}; write it like 500ms, 90s or 2h"))
 }
 
+/// `NAME=VALUE`.
+pub fn pair<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), String> {
+    let (name, value) = text.split_once('=').ok_or("it has no '='")?;
+    Ok((name.to_owned(), value.parse().map_err(|error: T::Err| error.to_string())?))
+}
+
 /// One of an enum's names, which `--help` lists.
 pub fn one_of<T>() -> impl TypedValueParser<Value = T>
 where

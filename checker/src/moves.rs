@@ -148,7 +148,7 @@ impl Choices<'_> {
             if may_restart
                 && matches!(job.status(), Status::Failed | Status::Stopped | Status::Lost)
             {
-                tasks.extend([Task::Restart(job.latest_id()), Task::Abandon(job.id)]);
+                tasks.extend([Task::restart(job.latest_id()), Task::Abandon(job.id)]);
             }
         }
         for task in tasks {

@@ -93,7 +93,7 @@ fn reduced_and_unreduced_checks_agree_on_every_design() {
 }
 
 #[test]
-#[ignore = "takes two minutes; .ci/run runs it"]
+#[ignore = "takes three minutes; .ci/run runs it"]
 fn reduced_and_unreduced_checks_agree_at_wider_bounds() {
     let only = |faults: &[Fault]| faults.iter().copied().collect();
     let unbroken = assert_agreement(&[

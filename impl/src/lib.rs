@@ -19,16 +19,23 @@
 //! # Ok(()) }
 //! ```
 
+pub mod command;
+pub mod credential;
+pub mod definition;
 pub mod executor;
+#[cfg(feature = "http")]
+pub mod http;
+pub mod log;
 pub mod node;
+pub mod placeholders;
 mod runtime;
 pub mod store;
 
 pub use executor::handler::{HandlerResult, JobContext, Stopped};
 pub use jobproof_model::lifecycle::{
-    self, AttemptId, Job, JobId, Refusal, Spec, Status, StopResult, Timestamp,
+    self, AttemptId, Job, JobId, Refusal, Spec, Status, StopResult, Timestamp, Values,
 };
-pub use runtime::{Builder, Error, Manager};
+pub use runtime::{Builder, Error, LogRead, Manager, NodeInfo, Offer};
 
 /// This machine's clock. Simulated code never calls it.
 fn wall_clock() -> Timestamp {

@@ -190,7 +190,7 @@ impl<'a> Player<'a> {
                 let policy = self.scenario.jobs.get(&step.job).copied().unwrap_or_default();
                 Task::Submit { key: step.job.clone(), spec: Arc::new(policy.spec()) }
             }
-            Action::Restart => Task::Restart(attempt()?),
+            Action::Restart => Task::restart(attempt()?),
             Action::Abandon => Task::Abandon(job()?),
             Action::Look => Task::Drive(attempt()?),
             Action::Expire => Task::Expire(job()?),
@@ -253,8 +253,13 @@ impl<'a> Player<'a> {
         {
             // Heartbeats are not steps, so the step says what the last one left in the store.
             let live_for = Duration::from_millis((step.fate != Fate::Silent).into());
-            let beat =
-                Heartbeat { node, name: node.to_smolstr(), live_for, forget_after: Duration::MAX };
+            let beat = Heartbeat {
+                about: "".into(),
+                node,
+                name: node.to_smolstr(),
+                live_for,
+                forget_after: Duration::MAX,
+            };
             self.simulation.world.execute(vec![Request::Heartbeat(beat)]);
         }
         let at = step.at.map(Timestamp::from_millis);

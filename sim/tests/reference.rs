@@ -222,7 +222,7 @@ fn apply(
         (Operation::Restart { back }, Some(known)) => {
             let number = (known.reference.attempts().len() as u32).saturating_sub(back);
             assert_eq!(
-                refusal(cluster.ask(node, Task::Restart(AttemptId { job: known.id, number }))),
+                refusal(cluster.ask(node, Task::restart(AttemptId { job: known.id, number }))),
                 known.reference.restart(number)
             );
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use jobproof_model::lifecycle::Values;
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 use tokio::sync::watch;
@@ -13,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    AttemptId, CouldNotAsk, Created, Executor, ExecutorKind, Handle, Name, News, Observation,
-    Outcome, Profile, Progress, Site, Work, async_trait,
+    AttemptId, CouldNotAsk, Created, Executor, ExecutorKind, Handle, Host, Name, News, Observation,
+    Outcome, Profile, Progress, Site, Timing, Work, async_trait,
 };
 use crate::wall_clock;
 
@@ -49,6 +50,11 @@ impl JobContext {
 
     pub fn input(&self) -> &str {
         &self.work.spec.input
+    }
+
+    /// The spec's values, with those of any restarts laid over them.
+    pub fn values(&self) -> &Values {
+        &self.work.values
     }
 
     /// Completes when the job is told to stop, or times out. A handler that goes on for longer
@@ -147,11 +153,11 @@ async fn run(function: Function, context: JobContext) -> Progress {
 #[async_trait]
 impl Executor for Handler {
     fn profile(&self) -> Profile {
-        Profile::new(self.name.clone(), ExecutorKind::Local, Site::Node)
+        Profile::new(self.name.clone(), ExecutorKind::Local, Site::Node, Timing::Reported)
     }
 
-    fn send_news_to(&mut self, news: News) {
-        self.news = Some(news);
+    fn attach(&mut self, host: Host) {
+        self.news = Some(host.news);
     }
 
     async fn prepare(&self, attempt: AttemptId, work: Work) -> Result<Created, CouldNotAsk> {

@@ -1,13 +1,19 @@
 //! The port to whatever runs jobs.
 
 pub mod handler;
+#[cfg(target_os = "linux")]
+pub mod process;
+pub mod suite;
 
 use std::sync::Arc;
 
 pub use async_trait::async_trait;
-pub use jobproof_model::lifecycle::{AttemptId, ExecutorKind, Handle, Name, Outcome, Site};
+pub use jobproof_model::lifecycle::{AttemptId, ExecutorKind, Handle, Name, Outcome, Site, Timing};
 use jobproof_model::protocol::{ExecutorCall, Operation, Reply};
 pub use jobproof_model::protocol::{Observation, Profile, Progress, Work};
+
+use crate::credential::Identity;
+use crate::log::Chunk;
 
 /// The executor gave no answer. The call may have taken effect, or may yet.
 pub type CouldNotAsk = Box<dyn std::error::Error + Send + Sync>;
@@ -20,8 +26,41 @@ pub enum Created {
     Refused(String),
 }
 
-/// Tells the node that an attempt's execution has started or ended. This only shortens waits.
+/// Tells the node that an attempt's execution has started, printed or ended. This only shortens
+/// waits.
 pub type News = Arc<dyn Fn(AttemptId) + Send + Sync>;
+
+/// What an executor is told of the node that has it.
+#[derive(Clone)]
+pub struct Host {
+    pub news: News,
+    pub store: Identity,
+    /// How much of the end of an attempt's log is kept.
+    pub log_bytes_max: u64,
+}
+
+impl Host {
+    pub const LOG_BYTES_DEFAULT: u64 = 16 << 20;
+
+    /// A host for tests, which has a store of its own and ignores news.
+    pub fn detached() -> Self {
+        Self {
+            news: Arc::new(drop),
+            store: Identity::random(),
+            log_bytes_max: Self::LOG_BYTES_DEFAULT,
+        }
+    }
+
+    /// The variables that tell a program which attempt it is.
+    pub fn job_environment(&self, attempt: AttemptId) -> Vec<(String, String)> {
+        let variables = [
+            ("JOBPROOF_JOB", attempt.job.to_string()),
+            ("JOBPROOF_ATTEMPT", attempt.number.to_string()),
+            ("JOBPROOF_CREDENTIAL", self.store.credential(attempt)),
+        ];
+        variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    }
+}
 
 /// Runs executions. Any call may be repeated, and may arrive after any other.
 ///
@@ -32,7 +71,7 @@ pub trait Executor: Send + Sync + 'static {
     fn profile(&self) -> Profile;
 
     /// Called once, before any other call.
-    fn send_news_to(&mut self, _news: News) {}
+    fn attach(&mut self, _host: Host) {}
 
     /// Makes an execution that runs nothing until it is started.
     async fn prepare(&self, _attempt: AttemptId, _work: Work) -> Result<Created, CouldNotAsk> {
@@ -66,6 +105,12 @@ pub trait Executor: Send + Sync + 'static {
 
     /// Ends the execution if it runs, and removes it. One that is missing is discarded already.
     async fn discard(&self, handle: &Handle) -> Result<(), CouldNotAsk>;
+
+    /// The first of the execution's output that is still there at or after offset `from`. The node
+    /// copies it to the store, and all of it before it records the result.
+    async fn read_log(&self, _handle: &Handle, _from: u64) -> Result<Option<Chunk>, CouldNotAsk> {
+        Ok(None)
+    }
 }
 
 fn unsupported<T>(call: &str) -> Result<T, CouldNotAsk> {

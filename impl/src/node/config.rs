@@ -12,6 +12,8 @@ pub struct Config {
     /// The same at every start of this node, and shared with no other. An earlier incarnation with
     /// this name counts as silent at once.
     pub name: Name,
+    /// Stored with its heartbeats. A [`Builder`](crate::Builder) puts the node's offer here.
+    pub about: Name,
     pub executors: Vec<Profile>,
     /// How many jobs of each pool this node runs at once.
     pub pools: BTreeMap<Name, u32>,
@@ -41,6 +43,7 @@ impl Config {
     pub fn new(name: impl Into<Name>) -> Self {
         Self {
             name: name.into(),
+            about: Name::default(),
             executors: Vec::new(),
             pools: BTreeMap::from([(Spec::DEFAULT_POOL.into(), Self::DEFAULT_SLOTS)]),
             retain: Duration::from_secs(7 * 24 * 3600),

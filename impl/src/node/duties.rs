@@ -77,8 +77,9 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     }
 
     fn heartbeat(&self, live_for: Duration) -> Request {
-        let (name, forget_after) = (self.config.name.clone(), self.config.retain);
-        Request::Heartbeat(Heartbeat { node: self.id, name, live_for, forget_after })
+        let (name, about) = (self.config.name.clone(), self.config.about.clone());
+        let forget_after = self.config.retain;
+        Request::Heartbeat(Heartbeat { node: self.id, name, about, live_for, forget_after })
     }
 
     /// Takes the live nodes, or `None` if the heartbeat failed.

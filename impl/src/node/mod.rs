@@ -140,7 +140,7 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
         self.surveys.want(Survey::Stopping);
     }
 
-    /// A hint that the execution of this attempt has started or ended.
+    /// A hint that the execution of this attempt has started, printed or ended.
     pub fn execution_changed(&mut self, attempt: AttemptId) {
         if self.watches.get(attempt).is_some() {
             self.begin(Task::Drive(attempt));

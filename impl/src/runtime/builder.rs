@@ -11,11 +11,13 @@ use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use super::event_loop::{EventLoop, Input};
-use super::{Error, Manager, store_thread};
-use crate::executor::Executor;
+use super::link::Link;
+use super::{Error, Manager, Offer, store_thread};
+use crate::credential::Identity;
 use crate::executor::handler::{Handler, HandlerResult, JobContext};
+use crate::executor::{Executor, Host};
 use crate::node::{Config, Node};
-use crate::store::Store;
+use crate::store::{Request, Response, Store};
 
 /// The settings of a [`Manager`] that has yet to start.
 #[must_use]
@@ -24,12 +26,21 @@ pub struct Builder {
     config: Config,
     store: Box<dyn Store>,
     executors: Vec<Box<dyn Executor>>,
+    address: Option<String>,
+    log_bytes_max: u64,
 }
 
 impl Builder {
     pub(super) fn new(store: Box<dyn Store>) -> Self {
         let id = NodeId(rand::random());
-        Self { id, config: Config::new(id.to_smolstr()), store, executors: Vec::new() }
+        Self {
+            id,
+            config: Config::new(id.to_smolstr()),
+            store,
+            executors: Vec::new(),
+            address: None,
+            log_bytes_max: Host::LOG_BYTES_DEFAULT,
+        }
     }
 
     /// Runs the jobs whose spec names `name` as its executor, by calling `function`.
@@ -59,6 +70,18 @@ impl Builder {
         self
     }
 
+    /// Keeps about this much of the end of each attempt's log: 16 MiB unless set.
+    pub fn log_size(mut self, bytes: u64) -> Self {
+        self.log_bytes_max = bytes;
+        self
+    }
+
+    /// Where people can reach this node, for [`Manager::nodes`] to show.
+    pub fn address(mut self, address: impl Into<String>) -> Self {
+        self.address = Some(address.into());
+        self
+    }
+
     /// Changes any other setting.
     pub fn configure(mut self, change: impl FnOnce(&mut Config)) -> Self {
         change(&mut self.config);
@@ -67,34 +90,49 @@ impl Builder {
 
     /// Starts the node on the current tokio runtime, and returns once it has reached the store.
     pub async fn start(self) -> Result<Manager, Error> {
-        let Self { id, mut config, store, executors: unnamed } = self;
+        let Self { id, mut config, store, executors: unnamed, address, log_bytes_max } = self;
+        let (store, identity) = identify(store).await?;
         let (inputs, inbox) = mpsc::unbounded_channel();
+        let link = Link(inputs);
+        let informer = link.clone();
+        let news = Arc::new(move |attempt| informer.tell(Input::ExecutionChanged(attempt)));
+        let host = Host { news, store: identity.clone(), log_bytes_max };
         let mut executors = BTreeMap::new();
         for mut executor in unnamed {
-            let inputs = inputs.clone();
-            executor.send_news_to(Arc::new(move |attempt| {
-                let _ = inputs.send(Input::ExecutionChanged(attempt));
-            }));
+            executor.attach(host.clone());
             let profile = executor.profile();
             if executors.insert(profile.name.clone(), Arc::from(executor)).is_some() {
                 return Err(Error::Config(format!("two executors are named {:?}", profile.name)));
             }
             config.executors.push(profile);
         }
-        check(&config)?;
+        check(&config, log_bytes_max)?;
+        let sites = config.executors.iter().map(|e| (e.name.clone(), e.site.clone())).collect();
+        let offer = Offer { address, pools: config.pools.clone(), executors: sites };
+        config.about = serde_json::to_string(&offer).expect("an offer is plain data").into();
 
         let span = tracing::info_span!("node", name = %config.name);
-        let batches = store_thread::spawn(store, inputs.clone())?;
+        let batches = store_thread::spawn(store, link.clone())?;
         let node = Node::new(&Jobproof, id, config);
-        let event_loop = EventLoop::new(node, executors, batches, inputs.clone());
+        let event_loop = EventLoop::new(node, executors, batches, link.clone(), log_bytes_max);
         let task = tokio::spawn(event_loop.run(inbox).instrument(span));
-        let manager = Manager::new(id, inputs, task);
+        let manager = Manager::new(id, identity, link, task);
         manager.reach_store().await?;
         Ok(manager)
     }
 }
 
-fn check(config: &Config) -> Result<(), Error> {
+async fn identify(mut store: Box<dyn Store>) -> Result<(Box<dyn Store>, Identity), Error> {
+    let asking = tokio::task::spawn_blocking(move || {
+        match store.execute(vec![Request::Identify(Identity::random())])?.responses.pop() {
+            Some(Response::Identity(identity)) => Ok((store, identity)),
+            other => unreachable!("the store gave its identity as {other:?}"),
+        }
+    });
+    asking.await.unwrap_or(Err(Error::ShutDown))
+}
+
+fn check(config: &Config, log_bytes_max: u64) -> Result<(), Error> {
     config.executors.iter().try_for_each(|executor| check_name("executor", &executor.name))?;
     config.pools.keys().try_for_each(|pool| check_name("pool", pool))?;
     let intervals =
@@ -105,6 +143,8 @@ fn check(config: &Config) -> Result<(), Error> {
         "silent_after must be longer than heartbeat_every"
     } else if config.batch_max == 0 || config.batches_in_flight_max == 0 {
         "batch_max and batches_in_flight_max must be above zero"
+    } else if log_bytes_max < 1024 {
+        "the log size must be at least 1 KiB"
     } else {
         return Ok(());
     };

@@ -9,14 +9,16 @@ use futures_util::FutureExt;
 use jobproof_model::lifecycle::{AttemptId, JobId, Name};
 use jobproof_model::protocol::{Answer, Execution, Jobproof, Reply, Task};
 use rustc_hash::FxHashMap;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::Error;
-use crate::executor::{self, CouldNotAsk, Executor};
+use super::link::Link;
+use super::log_copier::LogCopier;
+use crate::executor::{CouldNotAsk, Executor};
 use crate::node::{Batch, Node, Output, Receipt, Ticket, Time};
 use crate::store::{Executed, Request, Response, StoreError};
 
@@ -39,13 +41,15 @@ pub(super) enum Input {
     ExecutorReplied(Ticket, Reply),
     Listed(Vec<Execution>),
     ExecutionChanged(AttemptId),
+    LogGrew(JobId),
 }
 
 pub(super) struct EventLoop {
     node: Node<&'static Jobproof>,
     executors: BTreeMap<Name, Arc<dyn Executor>>,
     batches: std::sync::mpsc::Sender<Batch>,
-    inputs: UnboundedSender<Input>,
+    link: Link,
+    logs: Arc<LogCopier>,
     started: Instant,
     calls: JoinSet<()>,
     requests: FxHashMap<Ticket, Replier<Answer>>,
@@ -60,13 +64,15 @@ impl EventLoop {
         node: Node<&'static Jobproof>,
         executors: BTreeMap<Name, Arc<dyn Executor>>,
         batches: std::sync::mpsc::Sender<Batch>,
-        inputs: UnboundedSender<Input>,
+        link: Link,
+        log_bytes_max: u64,
     ) -> Self {
         Self {
             node,
             executors,
             batches,
-            inputs,
+            logs: Arc::new(LogCopier::new(link.clone(), log_bytes_max)),
+            link,
             started: Instant::now(),
             calls: JoinSet::new(),
             requests: FxHashMap::default(),
@@ -133,6 +139,7 @@ impl EventLoop {
             Input::ExecutorReplied(ticket, reply) => self.node.executor_replied(ticket, reply),
             Input::Listed(executions) => self.node.listed(executions),
             Input::ExecutionChanged(attempt) => self.node.execution_changed(attempt),
+            Input::LogGrew(job) => drop(self.subscribers.remove(&job)),
         }
     }
 
@@ -155,10 +162,11 @@ impl EventLoop {
         while let Some(output) = self.node.next_output() {
             match output {
                 Output::Executor(ticket, call) => {
-                    let executor = self.executors[&call.executor].clone();
+                    let (executor, logs) =
+                        (self.executors[&call.executor].clone(), self.logs.clone());
                     let span = tracing::info_span!("call", job = %call.attempt.job, executor = %call.executor);
                     self.ask(
-                        async move { executor::perform(&*executor, call).await },
+                        async move { logs.perform(&*executor, call).await },
                         move |reply| {
                             Input::ExecutorReplied(ticket, reply.unwrap_or(Reply::Unanswered))
                         },
@@ -212,14 +220,14 @@ impl EventLoop {
         input: impl FnOnce(Option<T>) -> Input + Send + 'static,
         span: tracing::Span,
     ) {
-        let inputs = self.inputs.clone();
+        let link = self.link.clone();
         let asking = async move {
             let answer = tokio::time::timeout(CALL_TIMEOUT, AssertUnwindSafe(call).catch_unwind())
                 .await
                 .unwrap_or_else(|_| Ok(Err("the call timed out".into())))
                 .unwrap_or_else(|_| Err("the call panicked".into()))
                 .inspect_err(|error| tracing::warn!(%error, "could not ask the executor"));
-            let _ = inputs.send(input(answer.ok()));
+            link.tell(input(answer.ok()));
         };
         self.calls.spawn(asking.instrument(span));
     }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use jobproof_model::lifecycle::{
-    AttemptId, Job, JobId, Name, NodeId, Refusal, Spec, StopResult, check_key,
+    AttemptId, Job, JobId, Name, NodeId, Refusal, Spec, StopResult, Values, check_key, check_values,
 };
 use jobproof_model::protocol::{Answer, Reply, StoreCall, Task};
 use smol_str::format_smolstr;
-use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::event_loop::{Input, Replier};
+use super::event_loop::Input;
+use super::link::Link;
 use super::{Builder, Error};
+use crate::credential::Identity;
+use crate::definition;
 use crate::store::{Request, Response, Store, StoreError};
 
 /// How many submissions of one bulk are under way at once, so that other work gets its turn.
@@ -30,7 +32,8 @@ pub struct Manager(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     id: NodeId,
-    inputs: UnboundedSender<Input>,
+    identity: Identity,
+    link: Link,
     keys_minted: AtomicU64,
     _event_loop: AbortOnDropHandle<()>,
 }
@@ -40,9 +43,9 @@ impl Manager {
         Builder::new(Box::new(store))
     }
 
-    pub(super) fn new(id: NodeId, inputs: UnboundedSender<Input>, task: JoinHandle<()>) -> Self {
+    pub(super) fn new(id: NodeId, identity: Identity, link: Link, task: JoinHandle<()>) -> Self {
         let _event_loop = AbortOnDropHandle::new(task);
-        Self(Arc::new(Shared { id, inputs, keys_minted: AtomicU64::new(0), _event_loop }))
+        Self(Arc::new(Shared { id, identity, link, keys_minted: AtomicU64::new(0), _event_loop }))
     }
 
     /// Submits a new job, and returns once it is durable. Each call makes another job: to be able
@@ -53,8 +56,12 @@ impl Manager {
 
     /// Submits a job, unless one has this key already: that one is returned if its spec is the
     /// same, and otherwise the call is refused.
-    pub async fn submit_with_key(&self, key: impl Into<Name>, spec: Spec) -> Result<Job, Error> {
-        self.request(submission(key.into(), spec)?).await.map(job_in)
+    pub async fn submit_with_key(
+        &self,
+        key: impl Into<Name>,
+        spec: impl Into<Arc<Spec>>,
+    ) -> Result<Job, Error> {
+        self.0.link.request(submission(key.into(), spec.into())?).await.map(job_in)
     }
 
     /// Submits many jobs in few commits, each with its key or with none. Each has a result of its
@@ -69,8 +76,8 @@ impl Manager {
         loop {
             under_way.extend(jobs.by_ref().take(BULK_CHUNK - under_way.len()).map(
                 |(key, spec)| {
-                    submission(key.unwrap_or_else(|| self.mint_key()), spec)
-                        .map(|task| self.request(task))
+                    submission(key.unwrap_or_else(|| self.mint_key()), spec.into())
+                        .map(|task| self.0.link.request(task))
                 },
             ));
             match under_way.pop_front() {
@@ -95,17 +102,25 @@ impl Manager {
     /// Adds an attempt to a job that failed, was stopped or was lost. `after` is its latest attempt,
     /// [`Job::latest_id`], so that a repeated or concurrent restart adds no second one.
     pub async fn restart(&self, after: AttemptId) -> Result<Job, Error> {
-        self.request(Task::Restart(after)).await.map(job_in)
+        self.0.link.request(Task::restart(after)).await.map(job_in)
+    }
+
+    /// Restarts with these values laid over those of the last attempt.
+    pub async fn restart_with(&self, after: AttemptId, overlay: Values) -> Result<Job, Error> {
+        check_values(&overlay)?;
+        let job = self.job(after.job).await?;
+        definition::check_overlay(&job.spec, job.values(after.number), &overlay)?;
+        self.0.link.request(Task::Restart { after, overlay }).await.map(job_in)
     }
 
     /// Closes an ended job to restarts.
     pub async fn abandon(&self, job: JobId) -> Result<Job, Error> {
-        self.request(Task::Abandon(job)).await.map(job_in)
+        self.0.link.request(Task::Abandon(job)).await.map(job_in)
     }
 
     /// The job as the store has it now.
     pub async fn job(&self, id: JobId) -> Result<Job, Error> {
-        match self.query(Request::Call(StoreCall::Read(id))).await? {
+        match self.0.link.query(Request::Call(StoreCall::Read(id))).await? {
             Response::Reply(Reply::Record(Some(job))) => Ok(job),
             _ => Err(Refusal::NoSuchJob.into()),
         }
@@ -123,15 +138,19 @@ impl Manager {
         id: JobId,
         condition: impl Fn(&Job) -> bool,
     ) -> Result<Job, Error> {
-        loop {
-            let (subscriber, changed) = oneshot::channel();
-            let _ = self.0.inputs.send(Input::Subscribe(id, subscriber));
-            match self.job(id).await {
-                Ok(job) if !condition(&job) => {}
-                Err(Error::Store(StoreError::Failed(_))) => {}
-                result => return result,
-            }
-            let _ = changed.await;
+        self.watch(id, || self.job(id), condition).await
+    }
+
+    /// The attempt that a credential was given to, for as long as that attempt is live.
+    pub async fn attempt_with_credential(
+        &self,
+        credential: &str,
+    ) -> Result<Option<AttemptId>, Error> {
+        let Some(attempt) = self.0.identity.verify(credential) else { return Ok(None) };
+        match self.job(attempt.job).await {
+            Ok(job) => Ok((job.latest_id() == attempt && !job.has_ended()).then_some(attempt)),
+            Err(Error::Refused(_)) => Ok(None),
+            Err(error) => Err(error),
         }
     }
 
@@ -139,12 +158,34 @@ impl Manager {
     /// Executions outside the node go on, and are adopted by the next node that can reach them.
     pub async fn shutdown(&self) {
         let (drainer, drained) = oneshot::channel();
-        let _ = self.0.inputs.send(Input::Drain(drainer));
+        self.0.link.tell(Input::Drain(drainer));
         let _ = drained.await;
     }
 
-    pub(super) async fn reach_store(&self) -> Result<(), Error> {
-        self.query(Request::Call(StoreCall::IsSilent(self.0.id))).await.map(drop)
+    pub(super) fn link(&self) -> &Link {
+        &self.0.link
+    }
+
+    /// Reads again whenever the job may have changed, until the result is wanted.
+    pub(super) async fn watch<T, R: Future<Output = Result<T, Error>>>(
+        &self,
+        job: JobId,
+        read: impl Fn() -> R,
+        is_wanted: impl Fn(&T) -> bool,
+    ) -> Result<T, Error> {
+        loop {
+            let changed = self.0.link.subscribe(job);
+            match read().await {
+                Ok(seen) if !is_wanted(&seen) => {}
+                Err(Error::Store(StoreError::Failed(_))) => {}
+                result => return result,
+            }
+            changed.await;
+        }
+    }
+
+    pub(crate) async fn reach_store(&self) -> Result<(), Error> {
+        self.0.link.query(Request::Call(StoreCall::IsSilent(self.0.id))).await.map(drop)
     }
 
     /// Keys of one node sort in the order of their minting, which keeps their index compact.
@@ -154,35 +195,17 @@ impl Manager {
     }
 
     async fn request_stop(&self, job: JobId, force: bool) -> Result<(StopResult, Job), Error> {
-        match self.request(Task::Stop { job, force }).await? {
+        match self.0.link.request(Task::Stop { job, force }).await? {
             Answer::Stop(result, job) => Ok((result, job)),
             other => unreachable!("a stop was answered with {other:?}"),
         }
     }
-
-    fn request(&self, task: Task) -> impl Future<Output = Result<Answer, Error>> + use<> {
-        self.send(|replier| Input::Request(task, replier))
-    }
-
-    async fn query(&self, request: Request) -> Result<Response, Error> {
-        self.send(|replier| Input::Query(request, replier)).await
-    }
-
-    /// Sends the input now, and not when the reply is first awaited.
-    fn send<T, F: FnOnce(Replier<T>) -> Input>(
-        &self,
-        input: F,
-    ) -> impl Future<Output = Result<T, Error>> + use<T, F> {
-        let (replier, reply) = oneshot::channel();
-        let _ = self.0.inputs.send(input(replier));
-        async { reply.await.unwrap_or(Err(Error::ShutDown)) }
-    }
 }
 
-fn submission(key: Name, spec: Spec) -> Result<Task, Error> {
+fn submission(key: Name, spec: Arc<Spec>) -> Result<Task, Error> {
     check_key(&key)?;
     spec.check()?;
-    Ok(Task::Submit { key, spec: Arc::new(spec) })
+    Ok(Task::Submit { key, spec })
 }
 
 fn job_in(answer: Answer) -> Job {

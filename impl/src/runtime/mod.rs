@@ -1,15 +1,20 @@
 //! The thin tokio loop that performs a node's calls, and the handle that programs use.
 
 mod builder;
+mod catalogue;
 mod event_loop;
+mod link;
+mod log_copier;
 mod manager;
 mod store_thread;
 
 pub use builder::Builder;
+pub use catalogue::{LogRead, NodeInfo, Offer};
 use jobproof_model::lifecycle::{InvalidSpec, Refusal};
 pub use manager::Manager;
 
-use crate::store::StoreError;
+use crate::definition::BadDefinition;
+use crate::store::{StoreError, TemplateRefusal};
 
 /// Why a request has no result.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,6 +26,12 @@ pub enum Error {
     /// Nothing was changed.
     #[error(transparent)]
     Invalid(#[from] InvalidSpec),
+    /// Nothing was changed.
+    #[error(transparent)]
+    Definition(#[from] BadDefinition),
+    /// Nothing was changed.
+    #[error(transparent)]
+    Template(#[from] TemplateRefusal),
     /// The request may have taken effect. Sending it again is safe, if a submission has a key.
     #[error("the store failed: {0}")]
     Store(#[from] StoreError),

@@ -3,10 +3,9 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc::UnboundedSender;
-
 use super::Error;
 use super::event_loop::Input;
+use super::link::Link;
 use crate::node::Batch;
 use crate::store::Store;
 
@@ -14,17 +13,14 @@ use crate::store::Store;
 const HINT_EVERY: Duration = Duration::from_millis(10);
 
 /// The thread ends when the returned sender is dropped.
-pub(super) fn spawn(
-    mut store: Box<dyn Store>,
-    inputs: UnboundedSender<Input>,
-) -> Result<mpsc::Sender<Batch>, Error> {
+pub(super) fn spawn(mut store: Box<dyn Store>, link: Link) -> Result<mpsc::Sender<Batch>, Error> {
     let (batches, inbox) = mpsc::channel::<Batch>();
     let serve = move || {
         let mut hint_at = Instant::now();
         loop {
             match inbox.recv_timeout(hint_at.saturating_duration_since(Instant::now())) {
                 Ok(Batch { requests, receipt }) => {
-                    let _ = inputs.send(Input::StoreReplied(receipt, store.execute(requests)));
+                    link.tell(Input::StoreReplied(receipt, store.execute(requests)));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -32,7 +28,7 @@ pub(super) fn spawn(
             if hint_at <= Instant::now() {
                 hint_at = Instant::now() + HINT_EVERY;
                 if store.has_changed() {
-                    let _ = inputs.send(Input::StoreChanged);
+                    link.tell(Input::StoreChanged);
                 }
             }
         }

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use jobproof_model::lifecycle::{Job, JobId, Name, NodeId, Timestamp, Version};
+use jobproof_model::lifecycle::{AttemptId, Job, JobId, Name, NodeId, Status, Timestamp, Version};
 use jobproof_model::protocol::{Agenda, Lane};
 
 use super::tables::{self, Result, Tables};
 use super::{Clock, Executed, NodeRecord, Request, Scan, Store};
+use crate::credential::Identity;
+use crate::log::Chunk;
 
 /// Keeps jobs in memory. Its clones are connections to the same store.
 #[derive(Clone)]
@@ -25,6 +27,10 @@ struct Memory {
     lanes: BTreeMap<Lane, BTreeSet<(Timestamp, JobId)>>,
     watched: BTreeSet<JobId>,
     nodes: BTreeMap<NodeId, NodeRecord>,
+    /// Each chunk by its end.
+    logs: BTreeMap<AttemptId, BTreeMap<u64, Chunk>>,
+    templates: BTreeMap<Name, String>,
+    identity: Option<Identity>,
     last_beat: Timestamp,
     last_id: u64,
     batches_written: u64,
@@ -117,7 +123,10 @@ impl Tables for Memory {
     }
 
     fn delete(&mut self, id: JobId, version: Version) -> Result<bool> {
-        Ok(self.take(id, version).and_then(|job| self.keys.remove(&job.key)).is_some())
+        let Some(job) = self.take(id, version) else { return Ok(false) };
+        self.keys.remove(&job.key);
+        job.numbered().for_each(|(attempt, _)| _ = self.logs.remove(&attempt));
+        Ok(true)
     }
 
     fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>> {
@@ -164,5 +173,62 @@ impl Tables for Memory {
 
     fn nodes_live_after(&mut self, time: Timestamp) -> Result<Vec<NodeRecord>> {
         Ok(self.nodes.values().filter(|node| node.live_until > time).cloned().collect())
+    }
+
+    fn identify(&mut self, unless_known: &Identity) -> Result<Identity> {
+        Ok(self.identity.get_or_insert_with(|| unless_known.clone()).clone())
+    }
+
+    fn has_job(&mut self, id: JobId) -> Result<bool> {
+        Ok(self.jobs.contains_key(&id))
+    }
+
+    fn newest(
+        &mut self,
+        status: Status,
+        source: Option<&str>,
+        before: JobId,
+        limit: u32,
+    ) -> Result<Vec<JobId>> {
+        let jobs = self.jobs.range(..before).rev().filter(|(_, job)| {
+            job.status() == status && (source.is_none() || job.spec.source.as_deref() == source)
+        });
+        Ok(jobs.map(|(&id, _)| id).take(limit as usize).collect())
+    }
+
+    fn log_end(&mut self, attempt: AttemptId) -> Result<u64> {
+        Ok(self.logs.get(&attempt).and_then(|log| log.last_key_value()).map_or(0, |(&end, _)| end))
+    }
+
+    fn put_chunk(&mut self, attempt: AttemptId, chunk: &Chunk) -> Result<()> {
+        self.logs.entry(attempt).or_default().insert(chunk.end(), chunk.clone());
+        Ok(())
+    }
+
+    fn drop_chunks_ending_by(&mut self, attempt: AttemptId, offset: u64) -> Result<()> {
+        self.logs.entry(attempt).and_modify(|log| *log = log.split_off(&(offset + 1)));
+        Ok(())
+    }
+
+    fn chunk_from(&mut self, attempt: AttemptId, offset: u64) -> Result<Option<Chunk>> {
+        let after = (Bound::Excluded(offset), Bound::Unbounded);
+        Ok(self
+            .logs
+            .get(&attempt)
+            .and_then(|log| log.range(after).next())
+            .map(|(_, chunk)| chunk.clone()))
+    }
+
+    fn templates(&mut self, name: Option<&str>) -> Result<Vec<(Name, String)>> {
+        let wanted = self.templates.iter().filter(|(own, _)| name.is_none_or(|name| name == *own));
+        Ok(wanted.map(|(name, text)| (name.clone(), text.clone())).collect())
+    }
+
+    fn set_template(&mut self, name: &str, text: Option<&str>) -> Result<()> {
+        match text {
+            Some(text) => self.templates.insert(name.into(), text.into()),
+            None => self.templates.remove(name),
+        };
+        Ok(())
     }
 }

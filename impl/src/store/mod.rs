@@ -1,5 +1,7 @@
 //! The port to the store: version-checked commits, a few indexed scans, heartbeats and a hint.
+//! Logs and templates ride along, and no guarantee depends on them.
 
+mod catalogue;
 mod memory;
 mod sqlite;
 mod tables;
@@ -7,10 +9,13 @@ mod tables;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{Job, JobId, Name, NodeId, Timestamp};
+use jobproof_model::lifecycle::{AttemptId, Job, JobId, Name, NodeId, Status, Timestamp};
 use jobproof_model::protocol::{Lane, Reply, StoreCall};
 pub use memory::MemoryStore;
 pub use sqlite::SqliteStore;
+
+use crate::credential::Identity;
+use crate::log::Chunk;
 
 /// Where jobs are kept. A store is linearizable, and keeps whatever it has acknowledged.
 pub trait Store: Send + 'static {
@@ -35,6 +40,23 @@ pub enum Request {
     Scan(Scan),
     /// Answered by [`Response::Nodes`], with the nodes that are live.
     Heartbeat(Heartbeat),
+    /// Answered by [`Response::Nodes`], with all that have not been forgotten.
+    Nodes,
+    /// Gives the store this identity, unless it has one. Answered by [`Response::Identity`].
+    Identify(Identity),
+    /// Answered by [`Response::Jobs`], with the job that has this key, if any.
+    Key(Name),
+    /// Answered by [`Response::Page`].
+    List(Listing),
+    /// Does nothing if the log reaches past the chunk's offset, or the job is gone. Chunks that end
+    /// before the last `keep` bytes are dropped. Answered by [`Response::LogEnd`].
+    AppendLog { attempt: AttemptId, chunk: Chunk, keep: u64 },
+    /// Answered by [`Response::Log`], with the first chunks that end after the offset.
+    ReadLog { attempt: AttemptId, from: u64 },
+    /// Answered by [`Response::Templates`]: the one with this name, or all.
+    Templates(Option<Name>),
+    /// Answered by [`Response::TemplateChanged`].
+    ChangeTemplate(Name, TemplateChange),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +65,13 @@ pub enum Response {
     Jobs(Vec<Job>),
     /// In the order of their ids.
     Nodes(Vec<NodeRecord>),
+    Identity(Identity),
+    Page(Page),
+    LogEnd(u64),
+    Log(Vec<Chunk>),
+    /// Each name with its text, in the order of the names.
+    Templates(Vec<(Name, String)>),
+    TemplateChanged(Result<(), TemplateRefusal>),
     /// The request met a record that cannot be read, and changed nothing.
     Damaged(StoreError),
 }
@@ -60,6 +89,48 @@ pub enum Scan {
     Lane { lane: Lane, age: Duration, after: Option<(Timestamp, JobId)>, share: Share, limit: u32 },
     /// The jobs that some node has to watch, by id.
     Watched { after: JobId, limit: u32 },
+}
+
+/// Jobs for a person to read, newest first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listing {
+    /// Empty for any.
+    pub statuses: Vec<Status>,
+    pub source: Option<Name>,
+    pub before: Option<JobId>,
+    /// A page of large jobs may be shorter.
+    pub limit: u32,
+}
+
+impl Default for Listing {
+    fn default() -> Self {
+        Self { statuses: Vec::new(), source: None, before: None, limit: 50 }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Page {
+    pub jobs: Vec<Job>,
+    /// The [`Listing::before`] of the next page, if there is one.
+    pub next: Option<JobId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TemplateChange {
+    /// Adding the same text again changes nothing.
+    Add(String),
+    Update(String),
+    Drop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TemplateRefusal {
+    #[error("there is no such template")]
+    Unknown,
+    #[error("a different template has this name; update it, or use another name")]
+    Exists,
+    #[error("job {0} was made from this template and has not ended; stop it or wait for it first")]
+    InUse(JobId),
 }
 
 /// The jobs whose id is `index` modulo `of`.
@@ -81,6 +152,8 @@ impl Share {
 pub struct Heartbeat {
     pub node: NodeId,
     pub name: Name,
+    /// Kept for people to read.
+    pub about: Name,
     pub live_for: Duration,
     /// Nodes that have been silent for this long are forgotten.
     pub forget_after: Duration,
@@ -90,6 +163,7 @@ pub struct Heartbeat {
 pub struct NodeRecord {
     pub id: NodeId,
     pub name: Name,
+    pub about: Name,
     pub seen_at: Timestamp,
     /// From this time on the node is silent.
     pub live_until: Timestamp,
@@ -107,6 +181,13 @@ pub enum StoreError {
 
 impl Request {
     fn writes(&self) -> bool {
-        matches!(self, Self::Call(StoreCall::Commit(_)) | Self::Heartbeat(_))
+        matches!(
+            self,
+            Self::Call(StoreCall::Commit(_))
+                | Self::Heartbeat(_)
+                | Self::Identify(_)
+                | Self::AppendLog { .. }
+                | Self::ChangeTemplate(..)
+        )
     }
 }

@@ -1,9 +1,11 @@
 //! What a request means, for any store that runs one batch at a time.
 
-use jobproof_model::lifecycle::{Job, JobId, NodeId, Timestamp, Version};
+use jobproof_model::lifecycle::{AttemptId, Job, JobId, Name, NodeId, Status, Timestamp, Version};
 use jobproof_model::protocol::{Commit, Reply, StoreCall, Write};
 
-use super::{Executed, Heartbeat, NodeRecord, Request, Response, Scan, StoreError};
+use super::{Executed, Heartbeat, NodeRecord, Request, Response, Scan, StoreError, catalogue};
+use crate::credential::Identity;
+use crate::log::Chunk;
 
 pub(super) type Result<T> = std::result::Result<T, StoreError>;
 
@@ -15,6 +17,7 @@ pub(super) trait Tables {
     fn insert(&mut self, job: &Job) -> Result<Option<JobId>>;
     /// `false` if the record does not have the job's version.
     fn update(&mut self, job: &Job) -> Result<bool>;
+    /// Takes the job's logs with it.
     fn delete(&mut self, id: JobId, version: Version) -> Result<bool>;
     fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>>;
     /// The time of the last heartbeat of any node.
@@ -25,6 +28,24 @@ pub(super) trait Tables {
     fn forget_nodes_silent_before(&mut self, time: Timestamp) -> Result<()>;
     /// In the order of their ids.
     fn nodes_live_after(&mut self, time: Timestamp) -> Result<Vec<NodeRecord>>;
+    fn identify(&mut self, unless_known: &Identity) -> Result<Identity>;
+
+    fn has_job(&mut self, id: JobId) -> Result<bool>;
+    /// Highest first.
+    fn newest(
+        &mut self,
+        status: Status,
+        source: Option<&str>,
+        before: JobId,
+        limit: u32,
+    ) -> Result<Vec<JobId>>;
+    fn log_end(&mut self, attempt: AttemptId) -> Result<u64>;
+    fn put_chunk(&mut self, attempt: AttemptId, chunk: &Chunk) -> Result<()>;
+    fn drop_chunks_ending_by(&mut self, attempt: AttemptId, offset: u64) -> Result<()>;
+    /// The first chunk that ends after the offset.
+    fn chunk_from(&mut self, attempt: AttemptId, offset: u64) -> Result<Option<Chunk>>;
+    fn templates(&mut self, name: Option<&str>) -> Result<Vec<(Name, String)>>;
+    fn set_template(&mut self, name: &str, text: Option<&str>) -> Result<()>;
 }
 
 pub(super) fn execute(
@@ -51,6 +72,20 @@ fn answer(tables: &mut impl Tables, request: &Request, now: Timestamp) -> Result
             beat(tables, heartbeat, now)?;
             Response::Nodes(tables.nodes_live_after(now)?)
         }
+        Request::Nodes => Response::Nodes(tables.nodes_live_after(Timestamp::MIN)?),
+        Request::Identify(identity) => Response::Identity(tables.identify(identity)?),
+        Request::Key(key) => Response::Jobs(Vec::from_iter(tables.job_with_key(key)?)),
+        Request::List(listing) => Response::Page(catalogue::list(tables, listing)?),
+        Request::AppendLog { attempt, chunk, keep } => {
+            Response::LogEnd(catalogue::append_log(tables, *attempt, chunk, *keep)?)
+        }
+        Request::ReadLog { attempt, from } => {
+            Response::Log(catalogue::read_log(tables, *attempt, *from)?)
+        }
+        Request::Templates(name) => Response::Templates(tables.templates(name.as_deref())?),
+        Request::ChangeTemplate(name, change) => {
+            Response::TemplateChanged(catalogue::change_template(tables, name, change)?)
+        }
     })
 }
 
@@ -60,7 +95,7 @@ fn is_silent(tables: &mut impl Tables, node: NodeId) -> Result<bool> {
 }
 
 fn beat(tables: &mut impl Tables, heartbeat: &Heartbeat, now: Timestamp) -> Result<()> {
-    let Heartbeat { node: id, name, live_for, forget_after } = heartbeat.clone();
+    let Heartbeat { node: id, name, about, live_for, forget_after } = heartbeat.clone();
     let (last_beat, is_first) = (tables.last_beat()?, !tables.has_node(id)?);
     let outage = now.since(last_beat).saturating_sub(live_for / 2);
     for other in tables.nodes_live_after(last_beat.min(now))? {
@@ -71,7 +106,7 @@ fn beat(tables: &mut impl Tables, heartbeat: &Heartbeat, now: Timestamp) -> Resu
         }
     }
     tables.forget_nodes_silent_before(now - forget_after)?;
-    tables.put_node(&NodeRecord { id, name, seen_at: now, live_until: now + live_for })?;
+    tables.put_node(&NodeRecord { id, name, about, seen_at: now, live_until: now + live_for })?;
     tables.set_last_beat(now)
 }
 

@@ -52,7 +52,7 @@ pub struct UnguardedRestart;
 
 impl Protocol for UnguardedRestart {
     fn insists(&self, task: &Task, _purpose: &Purpose) -> bool {
-        matches!(task, Task::Restart(_))
+        matches!(task, Task::Restart { .. })
     }
 
     fn write_refused(&self, _tried: Job, current: &Job, cx: &Context) -> Option<Next> {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptId, Handle, JobId, Name, NodeId, Spec, Status, Timestamp, Version, WriteId};
+use super::{
+    AttemptId, Handle, JobId, Name, NodeId, Spec, Status, Timestamp, Timing, Values, Version,
+    WriteId,
+};
 
 /// A job and all of its attempts: one record, changed only by version-checked writes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +42,12 @@ impl Job {
         (1..).map(|number| AttemptId { job: self.id, number }).zip(&self.attempts)
     }
 
+    /// The values that this attempt runs with.
+    pub fn values(&self, number: u32) -> Values {
+        let overlays = self.attempts.iter().take(number as usize).flat_map(|a| &a.overlay);
+        self.spec.values.iter().chain(overlays).map(|(k, v)| (k.clone(), v.clone())).collect()
+    }
+
     pub fn status(&self) -> Status {
         match self.abandoned_at {
             Some(_) => Status::Abandoned,
@@ -60,6 +69,9 @@ impl Job {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Attempt {
     pub origin: Origin,
+    /// What a restart laid over the values of the attempt before.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub overlay: Values,
     pub times: Times,
     /// By the store's clock: when a queued attempt may launch, when a launched one has waited
     /// long enough (for its handle, its end, or a late arrival), or when it became clean.
@@ -125,6 +137,8 @@ pub struct Launch {
     pub site: Site,
     pub target: Target,
     pub seen_running: bool,
+    #[serde(default, skip_serializing_if = "Timing::is_reported")]
+    pub timing: Timing,
 }
 
 /// Where an execution lives, and so which nodes can drive it.

@@ -9,5 +9,7 @@ mod status;
 pub use job::{Attempt, End, Job, Launch, Origin, Reason, Site, Stop, Target, Times};
 pub use names::{AttemptId, Handle, JobId, Name, NodeId, Timestamp, Version, WriteId};
 pub use reference::Reference;
-pub use spec::{ExecutorKind, InvalidSpec, Spec, check_key, check_name};
+pub use spec::{
+    ExecutorKind, InvalidSpec, Spec, Timing, Values, check_key, check_name, check_values,
+};
 pub use status::{Outcome, Refusal, Status, StopResult};

@@ -1,5 +1,6 @@
 //! What a user asks to run, and the kinds of executor that can run it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,16 +8,25 @@ use strum::{Display, EnumString, VariantArray};
 
 use super::Name;
 
+/// Named parameters of a job. An executor may fill placeholders from them.
+pub type Values = BTreeMap<Name, String>;
+
 /// What to run, where, and what to do when it goes wrong.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Spec {
     /// A label for people. It need not be unique.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<Name>,
+    /// What the job was made from, such as a template. Jobs can be listed by it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Name>,
     pub executor: Name,
     pub pool: Name,
     /// Passed to the executor as it is.
     pub input: String,
+    /// Those of the first attempt. A restart may lay others over them.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub values: Values,
     /// How many more attempts may follow a failure. A restart renews them.
     pub retries: u32,
     /// Whether a lost attempt is retried too, although it may have done its work.
@@ -40,9 +50,11 @@ impl Spec {
     pub fn new(executor: impl Into<Name>, input: impl Into<String>) -> Self {
         Self {
             name: None,
+            source: None,
             executor: executor.into(),
             pool: Name::new_inline(Self::DEFAULT_POOL),
             input: input.into(),
+            values: Values::new(),
             retries: 0,
             retry_lost: false,
             backoff: Duration::from_secs(1),
@@ -55,9 +67,9 @@ impl Spec {
     pub fn check(&self) -> Result<(), InvalidSpec> {
         check_name("executor", &self.executor)?;
         check_name("pool", &self.pool)?;
-        if let Some(name) = &self.name {
-            check_text("name", name)?;
-        }
+        self.name.iter().try_for_each(|name| check_text("name", name))?;
+        self.source.iter().try_for_each(|source| check_text("source", source))?;
+        check_values(&self.values)?;
         if self.input.len() > Self::INPUT_BYTES_MAX {
             Err(InvalidSpec::InputTooLarge(self.input.len()))
         } else if self.retries > Self::RETRIES_MAX {
@@ -74,14 +86,25 @@ impl Spec {
 
 const NAME_BYTES_MAX: usize = 64;
 const TEXT_BYTES_MAX: usize = 256;
+const VALUES_BYTES_MAX: usize = 64 << 10;
 
-/// Checks the name of something that is configured, such as a pool or an executor.
+/// Checks the name of something that is configured, such as a pool or an executor. It is safe as
+/// the name of a file.
 pub fn check_name(field: &'static str, name: &str) -> Result<(), InvalidSpec> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    if (1..=NAME_BYTES_MAX).contains(&name.len()) && name.bytes().all(is_allowed) {
+    let begins_well = !name.starts_with(['.', '-']);
+    if (1..=NAME_BYTES_MAX).contains(&name.len()) && name.bytes().all(is_allowed) && begins_well {
         Ok(())
     } else {
         Err(InvalidSpec::BadName { field, start: name.chars().take(NAME_BYTES_MAX).collect() })
+    }
+}
+
+pub fn check_values(values: &Values) -> Result<(), InvalidSpec> {
+    values.keys().try_for_each(|name| check_name("name of a value", name))?;
+    match values.iter().map(|(name, value)| name.len() + value.len()).sum() {
+        bytes if bytes > VALUES_BYTES_MAX => Err(InvalidSpec::ValuesTooLarge(bytes)),
+        _ => Ok(()),
     }
 }
 
@@ -101,12 +124,16 @@ fn check_text(field: &'static str, text: &str) -> Result<(), InvalidSpec> {
 /// Why a spec, a key or a name cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidSpec {
-    #[error("the {field} {start:?} must be 1 to {NAME_BYTES_MAX} letters, digits, '-', '_' or '.'")]
+    #[error(
+        "the {field} {start:?} must be 1 to {NAME_BYTES_MAX} letters, digits, '-', '_' or '.', and not begin with '-' or '.'"
+    )]
     BadName { field: &'static str, start: String },
     #[error("the {field} {start:?} must be 1 to {TEXT_BYTES_MAX} bytes, with no control character")]
     BadText { field: &'static str, start: String },
     #[error("the input has {0} bytes, and the limit is {max}", max = Spec::INPUT_BYTES_MAX)]
     InputTooLarge(usize),
+    #[error("the values have {0} bytes, and the limit is {VALUES_BYTES_MAX}")]
+    ValuesTooLarge(usize),
     #[error("{0} retries were asked for, and the limit is {max}", max = Spec::RETRIES_MAX)]
     TooManyRetries(u32),
     #[error("retrying a lost attempt takes a retry, and the job has none; give it retries")]
@@ -148,5 +175,22 @@ pub enum ExecutorKind {
 impl ExecutorKind {
     pub fn is_one_shot(self) -> bool {
         matches!(self, Self::Findable | Self::Blind)
+    }
+}
+
+/// Where an attempt's start and finish come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Timing {
+    /// The executor reports them, so an ended attempt with no start never ran.
+    #[default]
+    Reported,
+    /// They are those of the polls, so an ended attempt with no start may have run between two.
+    Polled,
+}
+
+impl Timing {
+    pub fn is_reported(&self) -> bool {
+        *self == Self::Reported
     }
 }

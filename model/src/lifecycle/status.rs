@@ -83,6 +83,8 @@ pub enum StopResult {
 pub enum Refusal {
     #[error("there is no such job; it may have passed its retention time")]
     NoSuchJob,
+    #[error("the job has no such attempt")]
+    NoSuchAttempt,
     #[error("this key belongs to a job with a different spec; use another key")]
     KeyInUse,
     #[error("the job has not ended; stop it or wait for it first")]

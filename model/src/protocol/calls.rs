@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::lifecycle::{
-    AttemptId, Handle, Job, JobId, Name, NodeId, Outcome, Spec, Timestamp, Version,
+    AttemptId, Handle, Job, JobId, Name, NodeId, Outcome, Spec, Timestamp, Values, Version,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +75,8 @@ pub enum Operation {
 pub struct Work {
     pub key: Name,
     pub spec: Arc<Spec>,
+    /// The spec's, with those of any restarts laid over them.
+    pub values: Values,
 }
 
 /// An execution, as its executor lists it.

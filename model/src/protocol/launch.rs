@@ -37,8 +37,8 @@ pub fn put_handle(job: &mut Job, handle: Handle, cx: &Context) {
 }
 
 fn launch(target: Target, executor: &Profile, cx: &Context) -> Launch {
-    let site = executor.site.clone();
-    Launch { node: cx.node, at: cx.now.wall, site, target, seen_running: false }
+    let (site, timing) = (executor.site.clone(), executor.timing);
+    Launch { node: cx.node, at: cx.now.wall, site, target, seen_running: false, timing }
 }
 
 pub(super) fn record_handle(mut job: Job, handle: Handle, cx: &Context) -> Next {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Call, Execution, ExecutorCall, Operation, StoreCall, Work, Write};
 use crate::lifecycle::{
     Attempt, AttemptId, ExecutorKind, Handle, Job, JobId, Name, NodeId, Refusal, Site, Spec,
-    StopResult, Timestamp, WriteId,
+    StopResult, Timestamp, Timing, Values, WriteId,
 };
 
 /// One piece of work for a node. Any task may be begun again, by any node, at any time.
@@ -20,8 +20,11 @@ pub enum Task {
         job: JobId,
         force: bool,
     },
-    /// Adds the attempt that follows this one.
-    Restart(AttemptId),
+    /// Adds the attempt that follows `after`.
+    Restart {
+        after: AttemptId,
+        overlay: Values,
+    },
     Abandon(JobId),
     /// Takes an attempt as far towards ended and clean as it can go now.
     Drive(AttemptId),
@@ -32,12 +35,17 @@ pub enum Task {
 }
 
 impl Task {
+    /// A restart that keeps the values.
+    pub fn restart(after: AttemptId) -> Self {
+        Self::Restart { after, overlay: Values::new() }
+    }
+
     /// The job that the task is about. A submission has yet to get one.
     pub fn job(&self) -> Option<JobId> {
         match self {
             Self::Submit { .. } => None,
             Self::Stop { job, .. } | Self::Abandon(job) | Self::Expire(job) => Some(*job),
-            Self::Restart(attempt)
+            Self::Restart { after: attempt, .. }
             | Self::Drive(attempt)
             | Self::Sweep(Execution { attempt, .. }) => Some(attempt.job),
         }
@@ -149,6 +157,7 @@ pub struct Profile {
     pub kind: ExecutorKind,
     /// [`Site::Node`] for a `local` executor.
     pub site: Site,
+    pub timing: Timing,
     /// One-shot kinds: how long an intent may stay without a handle before others settle it.
     pub intent_grace: Duration,
     /// `findable`: how long to keep looking for a late arrival after an attempt was lost.
@@ -156,11 +165,12 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn new(name: impl Into<Name>, kind: ExecutorKind, site: Site) -> Self {
+    pub fn new(name: impl Into<Name>, kind: ExecutorKind, site: Site, timing: Timing) -> Self {
         Self {
             name: name.into(),
             kind,
             site,
+            timing,
             intent_grace: Duration::from_secs(60),
             look_for: Duration::from_secs(3600),
         }
@@ -206,7 +216,11 @@ impl Machine {
     /// The call whose reply the machine waits for.
     pub fn call(&self) -> Call {
         let commit = |write: Write| Call::Store(StoreCall::Commit(write.into()));
-        let work = |job: &Job| Work { key: job.key.clone(), spec: job.spec.clone() };
+        let work = |job: &Job| Work {
+            key: job.key.clone(),
+            spec: job.spec.clone(),
+            values: job.values(self.task.attempt()),
+        };
         let (job, operation) = match &self.stage {
             Stage::Registering(job) => return commit(Write::Insert(job.clone())),
             Stage::Reading(id) => return Call::Store(StoreCall::Read(*id)),

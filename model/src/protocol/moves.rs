@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Context, Next, Now, Purpose, Stage};
 use crate::lifecycle::{
-    Attempt, End, Job, JobId, Name, Origin, Reason, Site, Spec, Status, Times, Version,
+    Attempt, End, Job, JobId, Name, Origin, Reason, Site, Spec, Status, Times, Values, Version,
 };
 
 const BACKOFF_MAX: Duration = Duration::from_secs(3600);
@@ -24,6 +24,7 @@ pub fn add_attempt(job: &mut Job, origin: Origin, delay: Duration, now: Now) {
     job.attempts.reserve_exact(1);
     job.attempts.push(Attempt {
         origin,
+        overlay: Values::new(),
         times: Times { queued_at, started_at: None, finished_at: None },
         due: Some(now.store + delay),
         launch: None,

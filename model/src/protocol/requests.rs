@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::moves::{self, because, write};
 use super::{Answer, Context, Next, Purpose};
-use crate::lifecycle::{Job, Origin, Reason, Refusal, Spec, Status, Stop, StopResult};
+use crate::lifecycle::{Job, Origin, Reason, Refusal, Spec, Status, Stop, StopResult, Values};
 
 /// A repeated key gives the first job.
 pub(super) fn key_taken(first: Job, spec: &Spec) -> Next {
@@ -41,14 +41,18 @@ pub fn stop(mut job: Job, force: bool, cx: &Context) -> Next {
     write(job, Purpose::Request)
 }
 
-/// A restart names the attempt that it follows, so two restarts at once add one attempt.
-pub(super) fn restart(mut job: Job, after: u32, cx: &Context) -> Next {
-    let follower = job.attempts.get(after as usize).filter(|next| next.origin == Origin::Restart);
+/// A restart names the attempt that it follows, so two restarts at once add one attempt. If their
+/// values differ, the loser is refused.
+pub(super) fn restart(mut job: Job, after: u32, overlay: &Values, cx: &Context) -> Next {
+    let follower = job.attempts.get(after as usize);
+    let is_done =
+        follower.is_some_and(|next| next.origin == Origin::Restart && next.overlay == *overlay);
     match job.status() {
-        _ if follower.is_some() => Next::Done(Answer::Job(job)),
+        _ if is_done => Next::Done(Answer::Job(job)),
         _ if after != job.latest_id().number => refuse(Refusal::NotLatest),
         Status::Failed | Status::Stopped | Status::Lost => {
             moves::add_attempt(&mut job, Origin::Restart, Duration::ZERO, cx.now);
+            job.attempts[after as usize].overlay = overlay.clone();
             write(job, Purpose::Request)
         }
         Status::Succeeded => refuse(Refusal::Succeeded),

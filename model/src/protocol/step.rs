@@ -123,11 +123,13 @@ fn carry_on<P: Protocol + ?Sized>(
         }
         (Task::Submit { spec, .. }, Some(job), _) => requests::key_taken(job, spec),
         (Task::Stop { force, .. }, Some(job), _) => protocol.stop(job, *force, cx),
-        (Task::Restart(after), Some(job), _) => requests::restart(job, after.number, cx),
+        (Task::Restart { after, overlay }, Some(job), _) => {
+            requests::restart(job, after.number, overlay, cx)
+        }
         (Task::Abandon(_), Some(job), _) => requests::abandon(job, cx),
         (Task::Drive(_), Some(job), _) => protocol.drive(job, cx),
         (Task::Expire(_), Some(job), _) => cleanup::expire(job),
-        (Task::Stop { .. } | Task::Restart(_) | Task::Abandon(_), None, _) => {
+        (Task::Stop { .. } | Task::Restart { .. } | Task::Abandon(_), None, _) => {
             Next::Done(Answer::Refused(Refusal::NoSuchJob))
         }
         (Task::Submit { .. } | Task::Drive(_) | Task::Expire(_), None, _) => rest(Rest::Settled),

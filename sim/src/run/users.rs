@@ -79,7 +79,7 @@ impl Simulation {
         self.request(match wish {
             Wish::Stop { force, .. } => Task::Stop { job: job.id, force },
             Wish::Restart(_) if job.attempts.len() >= ATTEMPTS_MAX => return,
-            Wish::Restart(_) => Task::Restart(job.latest_id()),
+            Wish::Restart(_) => Task::restart(job.latest_id()),
             Wish::Abandon(_) => Task::Abandon(job.id),
         });
     }

@@ -72,7 +72,7 @@ impl Step {
             Task::Submit { .. } => (Action::Submit, 1),
             Task::Stop { force: false, .. } => (Action::Stop, 1),
             Task::Stop { force: true, .. } => (Action::ForceStop, 1),
-            Task::Restart(after) => (Action::Restart, after.number),
+            Task::Restart { after, .. } => (Action::Restart, after.number),
             Task::Abandon(_) => (Action::Abandon, 1),
             Task::Drive(_) => (Action::Look, task.attempt()),
             Task::Sweep(_) => (Action::Sweep, task.attempt()),
@@ -86,7 +86,7 @@ impl Step {
         let action = match (&machine.stage, &machine.task) {
             (Stage::Reading(_), task) => return Self::beginning(task, node, job),
             (Stage::Registering(_), _) => Action::Register,
-            (Stage::Writing(_, Purpose::Request), Task::Restart(_)) => Action::RecordRestart,
+            (Stage::Writing(_, Purpose::Request), Task::Restart { .. }) => Action::RecordRestart,
             (Stage::Writing(_, Purpose::Request), Task::Abandon(_)) => Action::RecordAbandon,
             (Stage::Writing(_, Purpose::Request), _) => Action::RecordStop,
             (Stage::Writing(_, Purpose::Intent), _) => Action::RecordIntent,

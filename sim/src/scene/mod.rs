@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub use executor::{Execution, Manner, State, handle};
 use jobproof_model::guarantees::{Breach, Event, Ledger};
-use jobproof_model::lifecycle::{ExecutorKind, Name, Site};
+use jobproof_model::lifecycle::{ExecutorKind, Name, Site, Timing};
 use jobproof_model::protocol::Profile;
 
 /// The name of the one executor that simulated nodes have.
@@ -23,7 +23,7 @@ pub fn profile(kind: ExecutorKind) -> Profile {
         intent_grace: Duration::from_secs(1),
         // Longer than any chain of simulated delays: the assumption behind `findable`.
         look_for: Duration::from_secs(30),
-        ..Profile::new(EXECUTOR, kind, site)
+        ..Profile::new(EXECUTOR, kind, site, Timing::Reported)
     }
 }
 

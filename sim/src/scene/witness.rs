@@ -10,7 +10,9 @@ impl Scene {
     pub fn requested(&mut self, task: &Task, log: &mut Log) {
         match *task {
             Task::Stop { force, .. } => self.emit(Event::StopRequested { force }, log),
-            Task::Restart(after) => self.emit(Event::RestartRequested { after: after.number }, log),
+            Task::Restart { after, .. } => {
+                self.emit(Event::RestartRequested { after: after.number }, log)
+            }
             _ => {}
         }
     }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use jobproof_model::lifecycle::{Job, JobId, Name, NodeId, Timestamp, Version};
+use jobproof_model::lifecycle::{AttemptId, Job, JobId, Name, NodeId, Status, Timestamp, Version};
 use jobproof_model::protocol::Agenda;
 use rusqlite::{Connection, Params, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::credential::Identity;
+use crate::log::Chunk;
 use crate::store::tables::{Result, Tables};
 use crate::store::{NodeRecord, Scan, StoreError};
 
@@ -84,14 +86,16 @@ impl Tables for Rows<'_> {
         };
         let is_new = self.change(
             "INSERT OR IGNORE INTO jobs
-             (id, version, key, lane, due, watched, abandoned_at, attempts, spec)
-             VALUES (?, 0, ?, ?, ?, ?, ?, ?, ?)",
+             (id, version, key, lane, due, watched, status, source, abandoned_at, attempts, spec)
+             VALUES (?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 last_id + 1,
                 job.key.as_str(),
                 lane,
                 due,
                 watched,
+                <&str>::from(job.status()),
+                job.spec.source.as_deref(),
                 job.abandoned_at.map(|at| at.0),
                 json(&job.attempts),
                 json(&job.spec),
@@ -107,12 +111,14 @@ impl Tables for Rows<'_> {
         // OR FAIL spares SQLite a statement journal: any error rolls the whole batch back.
         self.change(
             "UPDATE OR FAIL jobs
-             SET version = version + 1, lane = ?, due = ?, watched = ?, abandoned_at = ?, attempts = ?
+             SET version = version + 1, lane = ?, due = ?, watched = ?, status = ?,
+                 abandoned_at = ?, attempts = ?
              WHERE id = ? AND version = ?",
             params![
                 lane,
                 due,
                 watched,
+                <&str>::from(job.status()),
                 job.abandoned_at.map(|at| at.0),
                 json(&job.attempts),
                 job.id.0.cast_signed(),
@@ -123,7 +129,11 @@ impl Tables for Rows<'_> {
 
     fn delete(&mut self, id: JobId, version: Version) -> Result<bool> {
         let record = [id.0.cast_signed(), version.0.cast_signed()];
-        self.change("DELETE FROM jobs WHERE id = ? AND version = ?", record)
+        let is_deleted = self.change("DELETE FROM jobs WHERE id = ? AND version = ?", record)?;
+        if is_deleted {
+            self.change("DELETE FROM logs WHERE job = ?", [record[0]])?;
+        }
+        Ok(is_deleted)
     }
 
     fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>> {
@@ -170,10 +180,10 @@ impl Tables for Rows<'_> {
     }
 
     fn put_node(&mut self, node: &NodeRecord) -> Result<()> {
-        let NodeRecord { id, name, seen_at, live_until } = node;
+        let NodeRecord { id, name, about, seen_at, live_until } = node;
         self.change(
-            "REPLACE INTO nodes (id, name, seen_at, live_until) VALUES (?, ?, ?, ?)",
-            params![id.0.cast_signed(), name.as_str(), seen_at.0, live_until.0],
+            "REPLACE INTO nodes (id, name, about, seen_at, live_until) VALUES (?, ?, ?, ?, ?)",
+            params![id.0.cast_signed(), name.as_str(), about.as_str(), seen_at.0, live_until.0],
         )
         .map(drop)
     }
@@ -187,11 +197,96 @@ impl Tables for Rows<'_> {
     }
 
     fn nodes_live_after(&mut self, time: Timestamp) -> Result<Vec<NodeRecord>> {
-        let sql = "SELECT id, name, seen_at, live_until FROM nodes WHERE live_until > ?";
+        let sql = "SELECT id, name, seen_at, live_until, about FROM nodes WHERE live_until > ?";
         let mut nodes = self.select(sql, [time.0], read_node)?;
         nodes.sort_by_key(|node| node.id);
         Ok(nodes)
     }
+
+    fn identify(&mut self, unless_known: &Identity) -> Result<Identity> {
+        let Identity { id, secret } = unless_known;
+        self.change(
+            "UPDATE store SET id = ?, secret = ? WHERE id IS NULL",
+            params![id.cast_signed(), secret],
+        )?;
+        let read = |row: &Row| Ok(Identity { id: number(row, 0)?, secret: row.get(1)? });
+        self.connection.query_row_and_then("SELECT id, secret FROM store", [], read)
+    }
+
+    fn has_job(&mut self, id: JobId) -> Result<bool> {
+        Ok(self.number("SELECT count(*) FROM jobs WHERE id = ?", [id.0.cast_signed()])? > 0)
+    }
+
+    fn newest(
+        &mut self,
+        status: Status,
+        source: Option<&str>,
+        before: JobId,
+        limit: u32,
+    ) -> Result<Vec<JobId>> {
+        let sql = match source {
+            Some(_) => {
+                "SELECT id FROM jobs INDEXED BY jobs_by_source
+                        WHERE source = ?1 AND status = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4"
+            }
+            None => {
+                "SELECT id FROM jobs INDEXED BY jobs_by_status
+                     WHERE status = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4"
+            }
+        };
+        let params = params![source, <&str>::from(status), at_most(before.0), limit];
+        self.select(sql, params, |row| number(row, 0).map(JobId))
+    }
+
+    fn log_end(&mut self, attempt: AttemptId) -> Result<u64> {
+        let sql = "SELECT coalesce(max(until), 0) FROM logs WHERE job = ? AND attempt = ?";
+        self.number(sql, (attempt.job.0.cast_signed(), attempt.number)).map(i64::cast_unsigned)
+    }
+
+    fn put_chunk(&mut self, attempt: AttemptId, chunk: &Chunk) -> Result<()> {
+        let (job, number, until) = place(attempt, chunk.end());
+        self.change("INSERT INTO logs VALUES (?, ?, ?, ?)", (job, number, until, chunk.as_bytes()))
+            .map(drop)
+    }
+
+    fn drop_chunks_ending_by(&mut self, attempt: AttemptId, offset: u64) -> Result<()> {
+        let sql = "DELETE FROM logs WHERE job = ? AND attempt = ? AND until <= ?";
+        self.change(sql, place(attempt, offset)).map(drop)
+    }
+
+    fn chunk_from(&mut self, attempt: AttemptId, offset: u64) -> Result<Option<Chunk>> {
+        let sql = "SELECT until - length(frames), frames FROM logs
+                   WHERE job = ? AND attempt = ? AND until > ? ORDER BY until LIMIT 1";
+        let read = |row: &Row| Ok(Chunk::from_bytes(number(row, 0)?, row.get(1)?));
+        Ok(self.select(sql, place(attempt, offset), read)?.pop().flatten())
+    }
+
+    fn templates(&mut self, name: Option<&str>) -> Result<Vec<(Name, String)>> {
+        let read = |row: &Row| Ok((Name::new(text(row, 0)?), row.get(1)?));
+        match name {
+            Some(name) => {
+                self.select("SELECT name, text FROM templates WHERE name = ?", [name], read)
+            }
+            None => self.select("SELECT name, text FROM templates ORDER BY name", [], read),
+        }
+    }
+
+    fn set_template(&mut self, name: &str, text: Option<&str>) -> Result<()> {
+        match text {
+            Some(text) => self.change("REPLACE INTO templates VALUES (?, ?)", [name, text]),
+            None => self.change("DELETE FROM templates WHERE name = ?", [name]),
+        }
+        .map(drop)
+    }
+}
+
+/// A bound that a user gave, which may be past what SQLite can count.
+fn at_most(bound: u64) -> i64 {
+    bound.try_into().unwrap_or(i64::MAX)
+}
+
+fn place(attempt: AttemptId, offset: u64) -> (i64, u32, i64) {
+    (attempt.job.0.cast_signed(), attempt.number, at_most(offset))
 }
 
 fn json(value: &impl Serialize) -> String {
@@ -216,6 +311,7 @@ fn read_node(row: &Row) -> Result<NodeRecord> {
         name: Name::new(text(row, 1)?),
         seen_at: Timestamp(row.get(2)?),
         live_until: Timestamp(row.get(3)?),
+        about: Name::new(text(row, 4)?),
     })
 }
 

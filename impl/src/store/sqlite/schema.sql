@@ -1,26 +1,46 @@
 -- One row. Ids are counted here so that none is used again after its job is deleted.
-CREATE TABLE store (last_job_id INTEGER NOT NULL, last_beat INTEGER NOT NULL) STRICT;
-INSERT INTO store VALUES (0, 0);
+CREATE TABLE store (
+    last_job_id INTEGER NOT NULL,
+    last_beat   INTEGER NOT NULL,
+    id          INTEGER,
+    secret      BLOB
+) STRICT;
+INSERT INTO store VALUES (0, 0, NULL, NULL);
 
 CREATE TABLE jobs (
     id           INTEGER PRIMARY KEY,
     version      INTEGER NOT NULL,
     key          TEXT NOT NULL UNIQUE,
-    -- The model computes these three from the record. SQL only compares them.
+    -- The model computes these five from the record. SQL only compares them.
     lane         TEXT,
     due          INTEGER,
     watched      INTEGER NOT NULL,
+    status       TEXT NOT NULL,
+    source       TEXT,
     abandoned_at INTEGER,
     attempts     TEXT NOT NULL,
     spec         TEXT NOT NULL
 ) STRICT;
 CREATE INDEX jobs_by_lane ON jobs (lane, due) WHERE lane IS NOT NULL;
 CREATE INDEX jobs_watched ON jobs (id) WHERE watched;
+CREATE INDEX jobs_by_status ON jobs (status);
+CREATE INDEX jobs_by_source ON jobs (source, status) WHERE source IS NOT NULL;
 
 CREATE TABLE nodes (
     id         INTEGER PRIMARY KEY,
     name       TEXT NOT NULL,
+    about      TEXT NOT NULL,
     seen_at    INTEGER NOT NULL,
     live_until INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX nodes_by_liveness ON nodes (live_until);
+
+CREATE TABLE logs (
+    job     INTEGER NOT NULL,
+    attempt INTEGER NOT NULL,
+    until   INTEGER NOT NULL,
+    frames  BLOB NOT NULL,
+    UNIQUE (job, attempt, until)
+) STRICT;
+
+CREATE TABLE templates (name TEXT PRIMARY KEY, text TEXT NOT NULL) STRICT;

@@ -1,10 +1,13 @@
 //! One suite that every store passes.
 
+mod catalogue;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
+use catalogue::*;
 use jobproof_manager::store::{
     Clock, Heartbeat, MemoryStore, Request, Response, Scan, Share, SqliteStore, Store,
 };
@@ -52,6 +55,10 @@ suite!(
     new_incarnation_silences_the_last,
     two_connections_never_both_win_a_version,
     hint_tells_of_another_connections_write,
+    first_identity_stands,
+    listing_pages_through_the_chosen_jobs_newest_first,
+    log_takes_each_chunk_once_keeps_its_end_and_goes_with_its_job,
+    template_with_a_live_job_cannot_be_dropped,
 );
 
 const NOW: Timestamp = Timestamp(2);
@@ -70,6 +77,7 @@ fn job(key: u8, pool: bool, due: i64, is_launched: bool) -> Job {
         site: Site::Node,
         target,
         seen_running: false,
+        timing: Default::default(),
     };
     job.attempts[0].launch = is_launched.then_some(launch);
     job
@@ -280,8 +288,13 @@ fn random_batches_give_the_answers_of_a_plain_map(maker: &Maker) {
 
 fn beat(store: &mut dyn Store, node: u64, name: &str) -> Vec<u64> {
     let live_for = Duration::from_micros(10);
-    let heartbeat =
-        Heartbeat { node: NodeId(node), name: name.into(), live_for, forget_after: Duration::MAX };
+    let heartbeat = Heartbeat {
+        node: NodeId(node),
+        name: name.into(),
+        about: "{}".into(),
+        live_for,
+        forget_after: Duration::MAX,
+    };
     let Response::Nodes(live) = one(store, Request::Heartbeat(heartbeat)) else {
         panic!("no nodes")
     };

@@ -1,0 +1,288 @@
+//! The commands that talk to a node.
+
+mod connection;
+mod definition;
+mod follow;
+mod show;
+mod template;
+
+pub use connection::{Connection, NODE_FOLDER};
+use definition::JobFlags;
+use follow::Sink;
+use jobproof_manager::http::Client;
+use jobproof_manager::http::wire::{JobList, ListQuery, StopAnswer};
+use jobproof_manager::{AttemptId, JobId, Status};
+use serde_json::json;
+
+use crate::output::{Exit, Failure, Output};
+use crate::values;
+
+/// A command's own arguments, and those that find the node.
+#[derive(clap::Args)]
+pub struct Remote<T: clap::Args> {
+    #[command(flatten)]
+    arguments: T,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Submit a command, a job file or a template, and print the job's id
+    Run(Remote<Run>),
+    /// Stop a job, whichever node runs it
+    Stop(Remote<Stop>),
+    /// Add an attempt to a job that failed, was stopped or was lost
+    Restart(Remote<Restart>),
+    /// Close an ended job to restarts
+    Abandon(Remote<OneJob>),
+    /// Wait for a job to end, and exit as it did
+    Wait(Remote<OneJob>),
+    /// Show a job and its timeline
+    Show(Remote<OneJob>),
+    /// List jobs, newest first
+    List(Remote<List>),
+    /// Print what a job printed
+    Logs(Remote<Logs>),
+    /// List the nodes that share the store
+    Nodes(Remote<Nothing>),
+    /// Keep jobs with placeholders in the store
+    Template(Remote<Template>),
+}
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// A stored template. Flags are laid over it
+    #[arg(long, value_name = "NAME")]
+    template: Option<String>,
+    /// Show the job's output, and exit as it did
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    job: JobFlags,
+}
+
+#[derive(clap::Args)]
+pub struct Stop {
+    id: JobId,
+    /// Return only once the job has ended
+    #[arg(long)]
+    wait: bool,
+    /// Give up on an unreachable host: the attempt is lost, and is still stopped if the host returns
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Restart {
+    id: JobId,
+    /// Lay this over the values of the last attempt
+    #[arg(long, value_name = "NAME=VALUE", value_parser = values::pair::<String>)]
+    set: Vec<(String, String)>,
+    /// Show the job's output, and exit as it did
+    #[arg(long)]
+    wait: bool,
+}
+
+#[derive(clap::Args)]
+pub struct OneJob {
+    id: JobId,
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Only jobs with one of these statuses
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = values::one_of::<Status>())]
+    status: Vec<Status>,
+    /// Only jobs that were made from this template
+    #[arg(long, value_name = "NAME")]
+    template: Option<String>,
+    /// Only jobs that are older than this one
+    #[arg(long, value_name = "ID")]
+    before: Option<JobId>,
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+}
+
+#[derive(clap::Args)]
+pub struct Logs {
+    id: JobId,
+    /// Go on until the job has ended
+    #[arg(long, short)]
+    follow: bool,
+    /// This attempt alone [default: the latest]
+    #[arg(long, value_name = "N")]
+    attempt: Option<u32>,
+}
+
+#[derive(clap::Args)]
+pub struct Nothing {}
+
+#[derive(clap::Args)]
+pub struct Template {
+    #[command(subcommand)]
+    action: template::Action,
+}
+
+impl<T: clap::Args> Remote<T> {
+    fn with(
+        self,
+        action: impl AsyncFnOnce(T, &Client) -> Result<Exit, Failure>,
+    ) -> Result<Exit, Failure> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(Failure::bad_input)?;
+        runtime.block_on(action(self.arguments, &self.connection.client()?))
+    }
+}
+
+pub fn run(command: Command, output: Output) -> Result<Exit, Failure> {
+    match command {
+        Command::Run(remote) => {
+            remote.with(async |arguments, client| submit(arguments, client, output).await)
+        }
+        Command::Stop(remote) => {
+            remote.with(async |arguments, client| stop(arguments, client, output).await)
+        }
+        Command::Restart(remote) => {
+            remote.with(async |arguments, client| restart(arguments, client, output).await)
+        }
+        Command::List(remote) => {
+            remote.with(async |arguments, client| list(arguments, client, output).await)
+        }
+        Command::Logs(remote) => {
+            remote.with(async |arguments, client| logs(arguments, client, output).await)
+        }
+        Command::Abandon(remote) => remote.with(async |OneJob { id }, client| {
+            let job = client.abandon(id).await?;
+            output.print(&job, show::summary(&job));
+            Ok(Exit::DONE)
+        }),
+        Command::Wait(remote) => remote.with(async |OneJob { id }, client| {
+            let job = client.wait(id).await?;
+            output.print(&job, show::summary(&job));
+            Ok(follow::exit_of(&job))
+        }),
+        Command::Show(remote) => remote.with(async |OneJob { id }, client| {
+            let job = client.job(id).await?;
+            output.print(&job, show::job(&job));
+            Ok(Exit::DONE)
+        }),
+        Command::Nodes(remote) => remote.with(async |Nothing {}, client| {
+            let nodes = client.nodes().await?;
+            output.print(&nodes, show::nodes(&nodes));
+            Ok(Exit::DONE)
+        }),
+        Command::Template(remote) => remote.with(async |Template { action }, client| {
+            template::run(action, client, output).await.map(|()| Exit::DONE)
+        }),
+    }
+}
+
+async fn submit(
+    Run { template, wait, job }: Run,
+    client: &Client,
+    output: Output,
+) -> Result<Exit, Failure> {
+    let job = client.submit(&job.job(template)?).await?;
+    if job.reason.is_some() && !job.status.has_ended() {
+        eprintln!("jobproof: {}", show::summary(&job));
+    }
+    if wait {
+        return follow::see_through(client, job, output).await;
+    }
+    output.print(&job, job.id);
+    Ok(Exit::DONE)
+}
+
+async fn stop(
+    Stop { id, wait, force }: Stop,
+    client: &Client,
+    output: Output,
+) -> Result<Exit, Failure> {
+    let StopAnswer { result, mut job } = client.stop(id, force).await?;
+    if wait && !job.status.has_ended() {
+        if job.reason.is_some() {
+            eprintln!("jobproof: {}", show::summary(&job));
+        }
+        job = client.wait(id).await?;
+    }
+    let text = format!("{result}: {}", show::summary(&job));
+    output.print(&StopAnswer { result, job }, text);
+    Ok(Exit::DONE)
+}
+
+async fn restart(
+    Restart { id, set, wait }: Restart,
+    client: &Client,
+    output: Output,
+) -> Result<Exit, Failure> {
+    let values = set.into_iter().map(|(name, value)| (name.into(), value)).collect();
+    let job = client.restart(client.job(id).await?.latest_id(), values).await?;
+    if wait {
+        return follow::see_through(client, job, output).await;
+    }
+    output.print(&job, format!("attempt {} of {}", job.latest().number, show::summary(&job)));
+    Ok(Exit::DONE)
+}
+
+async fn list(
+    List { status, template, before, limit }: List,
+    client: &Client,
+    output: Output,
+) -> Result<Exit, Failure> {
+    let names = Vec::from_iter(status.into_iter().map(<&str>::from));
+    let status = Some(names.join(",")).filter(|names| !names.is_empty());
+    let mut list = JobList { jobs: Vec::new(), next: before };
+    loop {
+        let left = limit - list.jobs.len() as u32;
+        let query = ListQuery {
+            status: status.clone(),
+            template: template.clone(),
+            before: list.next,
+            limit: Some(left.min(ListQuery::LIMIT_MAX)),
+        };
+        let JobList { jobs, next } = client.list(&query).await?;
+        list.jobs.extend(jobs);
+        list.next = next;
+        if next.is_none() || list.jobs.len() >= limit as usize {
+            break;
+        }
+    }
+    output.print(&list, show::list(&list));
+    if let Some(next) = list.next.filter(|_| !output.json) {
+        eprintln!("jobproof: there are more; add --before {next}, or raise --limit");
+    }
+    Ok(Exit::DONE)
+}
+
+async fn logs(
+    Logs { id, follow, attempt: chosen }: Logs,
+    client: &Client,
+    output: Output,
+) -> Result<Exit, Failure> {
+    let attempt = match chosen {
+        Some(number) => AttemptId { job: id, number },
+        None => client.job(id).await?.latest_id(),
+    };
+    if output.json {
+        let (mut bytes, mut dropped) = (Vec::new(), 0);
+        let keep = |piece: &jobproof_manager::http::wire::Piece| {
+            bytes.extend(&piece.base64);
+            dropped += piece.dropped;
+            Ok(true)
+        };
+        follow::read_log(client, attempt, follow, keep).await?;
+        let text = String::from_utf8_lossy(&bytes);
+        output.print(
+            &json!({"id": id, "attempt": attempt.number, "output": text, "dropped": dropped}),
+            "",
+        );
+    } else if follow && chosen.is_none() {
+        follow::follow(client, attempt, Sink::Stdout).await?;
+    } else {
+        follow::print_log(client, attempt, follow, Sink::Stdout).await?;
+    }
+    Ok(Exit::DONE)
+}

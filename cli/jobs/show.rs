@@ -1,0 +1,119 @@
+//! Jobs and nodes, as text for people.
+
+use jiff::Timestamp;
+use jobproof_manager::Status;
+use jobproof_manager::http::wire::{AttemptView, JobList, JobView, NodeList};
+
+use crate::output::{printable, table};
+
+const LABEL_CHARS_MAX: usize = 60;
+
+fn time(time: Timestamp) -> String {
+    format!("{time:.3}")
+}
+
+/// Such as "failed with exit code 3".
+pub fn outcome(attempt: &AttemptView) -> String {
+    let verb = match attempt.status {
+        Status::Succeeded | Status::Failed => attempt.status.to_string(),
+        Status::Stopped | Status::Lost => format!("was {}", attempt.status),
+        status => format!("is {status}"),
+    };
+    match (&attempt.reason, attempt.exit_code) {
+        (Some(reason), _) if attempt.status != Status::Stopped => {
+            format!("{verb}: {}", printable(reason))
+        }
+        (_, Some(code)) if attempt.status == Status::Failed => {
+            format!("{verb} with exit code {code}")
+        }
+        _ => verb,
+    }
+}
+
+pub fn summary(job: &JobView) -> String {
+    match (job.status, &job.reason) {
+        (Status::Abandoned, _) => format!("job {} is abandoned", job.id),
+        (status, Some(obstacle)) if !status.has_ended() => {
+            format!("job {} is {status}: {obstacle}", job.id)
+        }
+        _ => format!("job {} {}", job.id, outcome(job.latest())),
+    }
+}
+
+pub fn job(job: &JobView) -> String {
+    let latest = job.latest();
+    let duration = |duration| humantime::format_duration(duration).to_string();
+    let retries = (job.retries > 0).then(|| {
+        let lost = if job.retry_lost { ", also when lost" } else { "" };
+        format!("{}, with a back-off from {}{lost}", job.retries, duration(job.backoff))
+    });
+    let facts = [
+        ("name", job.name.clone()),
+        ("key", Some(job.key.clone())),
+        ("template", job.template.clone()),
+        ("command", latest.command.as_ref().map(shell_words::join)),
+        ("folder", latest.cwd.clone()),
+        ("env", Some(job.env.join(", ")).filter(|names| !names.is_empty())),
+        ("executor", Some(job.executor.clone())),
+        ("pool", Some(job.pool.clone())),
+        ("retries", retries),
+        ("timeout", job.timeout.map(duration)),
+        ("handle", latest.handle.clone()),
+    ];
+    let facts =
+        facts.into_iter().filter_map(|(name, value)| Some([name.into(), printable(&value?)]));
+    let happenings = job.timeline.iter().map(|happening| {
+        let [node, why] = [&happening.node, &happening.why]
+            .map(|text| printable(text.as_deref().unwrap_or_default()));
+        [time(happening.at), happening.attempt.to_string(), happening.what.clone(), node, why]
+    });
+    let heading = ["WHEN", "ATTEMPT", "WHAT", "NODE", "WHY"].map(String::from);
+    format!(
+        "{}\n\n{}\n\n{}",
+        summary(job),
+        table(facts),
+        table([heading].into_iter().chain(happenings))
+    )
+}
+
+pub fn list(list: &JobList) -> String {
+    let row = |job: &JobView| {
+        let command = job.latest().command.as_ref().map(shell_words::join);
+        let label = job.name.clone().or(command).unwrap_or_else(|| job.executor.clone());
+        let more = if label.chars().count() > LABEL_CHARS_MAX { "..." } else { "" };
+        let took = job
+            .started_at
+            .zip(job.finished_at)
+            .map(|(start, finish)| format!("{:.3}s", finish.duration_since(start).as_secs_f64()));
+        [
+            job.id.to_string(),
+            job.status.to_string(),
+            job.exit_code.map(|code| code.to_string()).unwrap_or_default(),
+            format!("{:.0}", job.queued_at),
+            took.unwrap_or_default(),
+            printable(&format!("{label:.LABEL_CHARS_MAX$}{more}")),
+        ]
+    };
+    let heading = ["ID", "STATUS", "EXIT", "QUEUED", "TOOK", "JOB"].map(String::from);
+    table([heading].into_iter().chain(list.jobs.iter().map(row)))
+}
+
+pub fn nodes(list: &NodeList) -> String {
+    let rows = list.nodes.iter().map(|node| {
+        let pools =
+            Vec::from_iter(node.pools.iter().map(|(pool, slots)| format!("{pool}={slots}")));
+        [
+            printable(&node.name),
+            if node.live { "live" } else { "down" }.into(),
+            format!("{:.0}", node.seen_at),
+            printable(node.address.as_deref().unwrap_or_default()),
+            pools.join(","),
+            node.executors.join(","),
+        ]
+    });
+    table(
+        [["NAME", "STATE", "SEEN", "ADDRESS", "POOLS", "EXECUTORS"].map(String::from)]
+            .into_iter()
+            .chain(rows),
+    )
+}

@@ -1,0 +1,139 @@
+//! `jobproof serve`: one node, with its API.
+
+mod executors;
+mod listeners;
+mod settings;
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use jobproof_manager::Manager;
+use jobproof_manager::http::Api;
+use jobproof_manager::lifecycle::check_name;
+use jobproof_manager::store::SqliteStore;
+use listeners::Listeners;
+use serde_json::json;
+pub use settings::Settings;
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::data_folder::DataFolder;
+use crate::output::{Exit, Failure, Output};
+
+/// Ending a node is as safe as a crash, so a store that fails cannot hold it up for longer.
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+
+pub fn run(settings: Settings, output: Output) -> Result<Exit, Failure> {
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter.with_env_var("JOBPROOF_LOG").from_env_lossy());
+    // A closed standard error must not take the node down.
+    logs.with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+    let runtime = tokio::runtime::Runtime::new().map_err(Failure::bad_input)?;
+    let served = runtime.block_on(serve(settings.with_file()?, output));
+    runtime.shutdown_background();
+    served
+}
+
+async fn serve(settings: Settings, output: Output) -> Result<Exit, Failure> {
+    let terminated = termination().map_err(Failure::bad_input)?;
+    let data = match &settings.data {
+        Some(path) => DataFolder(std::path::absolute(path).map_err(Failure::bad_input)?),
+        None => DataFolder::of_user().map_err(Failure::bad_input)?,
+    };
+    let unusable = |error: io::Error| {
+        let message = format!("cannot use the data folder {}: {error}", data.0.display());
+        if error.kind() == ErrorKind::WouldBlock {
+            Failure::refused("in-use", message)
+        } else {
+            Failure::bad_input(message)
+        }
+    };
+    let _lock = data.hold().map_err(unusable)?;
+    let listeners = Listeners::bind(&settings).await?;
+    let token = match std::env::var_os("JOBPROOF_TOKEN") {
+        Some(token) => token.to_string_lossy().into_owned(),
+        None => {
+            data.kept("token", || format!("{:032x}", rand::random::<u128>())).map_err(unusable)?
+        }
+    };
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Failure::bad_input(
+            "the token must be visible ASCII, with no spaces, and not empty",
+        ));
+    }
+    let name =
+        settings.name.clone().map_or_else(|| data.kept("name", new_name), Ok).map_err(unusable)?;
+    let manager = start(settings, &data, &name, &listeners.url).await?;
+
+    data.announce(&listeners.local_url, &listeners.ports).map_err(unusable)?;
+    let url = &listeners.url;
+    output.print(
+        &json!({"url": url, "name": name, "data": data.0.display().to_string()}),
+        format!("listening on {url}"),
+    );
+    let api = Api::new(manager.clone(), &token);
+    let closing = async {
+        terminated.await;
+        tracing::info!("draining; running jobs go on, and are adopted at the next start");
+        api.close();
+        Ok(())
+    };
+    let served = tokio::try_join!(listeners.serve(&api), closing);
+    let _ = tokio::time::timeout(DRAIN_TIME, manager.shutdown()).await;
+    served.map(|_| Exit::DONE).map_err(|error| Failure::refused("serve-failed", error))
+}
+
+async fn start(
+    settings: Settings,
+    data: &DataFolder,
+    name: &str,
+    url: &str,
+) -> Result<Manager, Failure> {
+    check_name("node's name", name).map_err(Failure::bad_input)?;
+    let path = settings.store.unwrap_or_else(|| data.store());
+    if path.to_string_lossy().contains("://") {
+        return Err(Failure::bad_input("the store must be the path of an SQLite file, not a URL"));
+    }
+    let store = SqliteStore::open(path).map_err(Failure::bad_input)?;
+    let mut builder = Manager::builder(store).address(url).configure(|config| {
+        config.name = name.into();
+        config.pools.extend(settings.pools.iter().map(|(pool, &slots)| (pool.into(), slots)));
+        config.retain = settings.retain.unwrap_or(config.retain);
+    });
+    if let Some(size) = settings.log_size {
+        builder = builder.log_size(size.as_u64());
+    }
+    executors::add(builder, settings.executors, data)?.start().await.map_err(Failure::bad_input)
+}
+
+fn new_name() -> String {
+    let host = gethostname::gethostname();
+    let letters = host
+        .to_string_lossy()
+        .split('.')
+        .next()
+        .unwrap_or_default()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let name = format!("{letters:.40}-{:06x}", rand::random::<u32>() >> 8);
+    name.trim_start_matches('-').to_owned()
+}
+
+/// Listens from now on, so that a signal during the start is not fatal half way.
+#[cfg(unix)]
+fn termination() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn termination() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}

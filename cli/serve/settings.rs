@@ -1,0 +1,104 @@
+//! A node's settings: its flags, laid over its config file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+use crate::output::Failure;
+use crate::{toml_file, values};
+
+#[derive(clap::Args, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// The folder for this node's executions, its token and its store [default: ~/.local/share/jobproof]
+    #[arg(long, env = "JOBPROOF_DATA", value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// An SQLite file, which the nodes on one host may share [default: in the data folder]
+    #[arg(long, value_name = "PATH")]
+    pub store: Option<PathBuf>,
+    /// Port 0 takes any free port [default: 127.0.0.1:7420]
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: Option<String>,
+    /// How many jobs of a pool this node runs at once [default: default=16]
+    #[arg(long = "pool", value_name = "NAME=SLOTS", value_parser = values::pair::<u32>)]
+    #[serde(skip)]
+    pool_flags: Vec<(String, u32)>,
+    #[arg(skip)]
+    #[serde(default)]
+    pub pools: BTreeMap<String, u32>,
+    /// How long an ended job, its key and its logs are kept [default: 7d]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    #[serde(default, with = "humantime_serde")]
+    pub retain: Option<Duration>,
+    /// How much of the end of each attempt's output is kept [default: 16MiB]
+    #[arg(long, value_name = "SIZE")]
+    pub log_size: Option<ByteSize>,
+    /// The node's name, which no other node may have [default: the host's, with a suffix]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Serve HTTPS with this certificate chain, in PEM
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's key, in PEM
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// Allow plain HTTP off loopback, because a proxy in front provides TLS
+    #[arg(long)]
+    #[serde(default)]
+    pub behind_tls_proxy: bool,
+    /// A TOML file with these settings, and named executors
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    #[arg(skip)]
+    #[serde(default)]
+    pub executors: BTreeMap<String, ExecutorSettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExecutorSettings {
+    #[serde(rename = "type")]
+    pub kind: ExecutorType,
+    /// Words to put before every command.
+    #[serde(default)]
+    pub wrapper: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ExecutorType {
+    #[default]
+    Process,
+}
+
+impl Settings {
+    /// A relative path in the file starts from the file's own folder.
+    pub fn with_file(self) -> Result<Self, Failure> {
+        let file: Self =
+            self.config.as_deref().map(toml_file::read).transpose()?.unwrap_or_default();
+        let folder = self.config.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let path = |flag: Option<PathBuf>, in_file: Option<PathBuf>| {
+            flag.or(in_file.map(|path| folder.join(path)))
+        };
+        Ok(Self {
+            data: path(self.data, file.data),
+            store: path(self.store, file.store),
+            listen: self.listen.or(file.listen),
+            pools: file.pools.into_iter().chain(self.pool_flags).collect(),
+            retain: self.retain.or(file.retain),
+            log_size: self.log_size.or(file.log_size),
+            name: self.name.or(file.name),
+            tls_cert: path(self.tls_cert, file.tls_cert),
+            tls_key: path(self.tls_key, file.tls_key),
+            behind_tls_proxy: self.behind_tls_proxy || file.behind_tls_proxy,
+            executors: file.executors,
+            ..Self::default()
+        })
+    }
+}

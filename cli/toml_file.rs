@@ -1,0 +1,21 @@
+//! Reads the TOML files that people write.
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::output::Failure;
+use crate::values::read_text;
+
+/// An error names the file and the line, and does not quote the line, which may hold a secret.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Failure> {
+    let text = read_text(path)?;
+    toml::from_str(&text).map_err(|error| {
+        // An unclosed string upsets the lines after it too, so the earliest error is the one to show.
+        let (_, syntax_errors) = toml::de::DeTable::parse_recoverable(&text);
+        let start = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
+        let error = syntax_errors.into_iter().min_by_key(start).unwrap_or(error);
+        let line = text.bytes().take(start(&error)).filter(|&byte| byte == b'\n').count() + 1;
+        Failure::bad_input(format!("{}, line {line}: {}", path.display(), error.message()))
+    })
+}

@@ -1,0 +1,217 @@
+//! A job as people write it: in a job file, a template, or a request.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jobproof_model::lifecycle::{InvalidSpec, Name, Spec, Values};
+use serde::{Deserialize, Serialize};
+
+use crate::command::{BadCommand, Command};
+use crate::placeholders::{Filler, Unfilled, escape};
+
+/// A job with a `command`, or with an `input` for a handler, or one that a `template` completes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    /// A repeated key gives the first job.
+    pub key: Option<String>,
+    /// A label for people.
+    pub name: Option<String>,
+    /// A stored definition that gives whatever this one leaves out.
+    pub template: Option<String>,
+    /// Fills the placeholders. Without this or a template, `{{` means nothing.
+    pub values: Option<BTreeMap<String, String>>,
+    /// The program and its arguments. No shell reads them.
+    pub command: Option<Vec<String>>,
+    pub cwd: Option<String>,
+    /// Where a relative or missing `cwd` starts from. The command line sends its own folder.
+    pub base_dir: Option<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Text for a handler, in place of a command. It has no placeholders.
+    pub input: Option<String>,
+    pub executor: Option<String>,
+    pub pool: Option<String>,
+    pub retries: Option<u32>,
+    /// Whether a lost attempt is retried too. It gives one retry, unless `retries` is set.
+    pub retry_lost: Option<bool>,
+    #[serde(default, with = "humantime_serde")]
+    #[cfg_attr(feature = "http", schema(value_type = Option<String>, example = "1s"))]
+    pub backoff: Option<Duration>,
+    #[serde(default, with = "humantime_serde")]
+    #[cfg_attr(feature = "http", schema(value_type = Option<String>, example = "2h"))]
+    pub timeout: Option<Duration>,
+    #[serde(default, with = "humantime_serde")]
+    #[cfg_attr(feature = "http", schema(value_type = Option<String>, example = "10s"))]
+    pub grace: Option<Duration>,
+}
+
+/// Why a definition gives no job.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadDefinition {
+    #[error("{0}")]
+    Shape(&'static str),
+    #[error(transparent)]
+    Command(#[from] BadCommand),
+    #[error(transparent)]
+    Unfilled(#[from] Unfilled),
+    #[error(transparent)]
+    Spec(#[from] InvalidSpec),
+}
+
+impl Definition {
+    /// This definition, with whatever it leaves out taken from `base`.
+    #[must_use]
+    pub fn over(self, base: Self) -> Self {
+        let merged = |under: BTreeMap<_, _>, over| under.into_iter().chain(over).collect();
+        Self {
+            key: self.key.or(base.key),
+            name: self.name.or(base.name),
+            template: self.template.or(base.template),
+            values: match (base.values, self.values) {
+                (Some(under), Some(over)) => Some(merged(under, over)),
+                (under, over) => over.or(under),
+            },
+            command: self.command.or(base.command),
+            cwd: self.cwd.or(base.cwd),
+            base_dir: self.base_dir.or(base.base_dir),
+            env: merged(base.env, self.env),
+            input: self.input.or(base.input),
+            executor: self.executor.or(base.executor),
+            pool: self.pool.or(base.pool),
+            retries: self.retries.or(base.retries),
+            retry_lost: self.retry_lost.or(base.retry_lost),
+            backoff: self.backoff.or(base.backoff),
+            timeout: self.timeout.or(base.timeout),
+            grace: self.grace.or(base.grace),
+        }
+    }
+
+    /// The job's key, if it has one, and its spec. Its template must have been laid under it.
+    pub fn resolve(self) -> Result<(Option<Name>, Spec), BadDefinition> {
+        let values = self.values();
+        let mut filler = Filler::new(&values);
+        let (key, spec) = self.fill(&mut filler)?;
+        filler.check_complete()?;
+        filler.check_used(&values)?;
+        let spec = Spec { values, ..spec };
+        spec.check()?;
+        Ok((key, spec))
+    }
+
+    /// Checks all that does not depend on the values, which come later.
+    pub fn check_as_template(&self) -> Result<(), BadDefinition> {
+        if self.template.is_some() {
+            return Err(BadDefinition::Shape("a template cannot name another template"));
+        }
+        let values = self.values();
+        let mut filler = Filler::new(&values);
+        let open = Self { values: Some(BTreeMap::new()), ..self.clone() };
+        let (_, spec) = open.fill(&mut filler)?;
+        filler.check_used(&values)?;
+        Ok(Spec { name: None, values, ..spec }.check()?)
+    }
+
+    fn values(&self) -> Values {
+        self.values.iter().flatten().map(|(name, value)| (name.into(), value.clone())).collect()
+    }
+
+    fn fill(mut self, filler: &mut Filler) -> Result<(Option<Name>, Spec), BadDefinition> {
+        if self.values.is_none() && self.template.is_none() {
+            let singles = [&mut self.key, &mut self.name, &mut self.cwd].into_iter().flatten();
+            let texts =
+                singles.chain(self.command.iter_mut().flatten()).chain(self.env.values_mut());
+            texts.for_each(|text| *text = escape(text));
+        }
+        let plain = self.take_work(filler)?;
+        let mut label = |text: Option<String>| text.map(|text| filler.fill(&text)).transpose();
+        let (key, name) = (label(self.key)?, label(self.name)?);
+        let retry_lost = self.retry_lost.unwrap_or_default();
+        let spec = Spec {
+            name: name.map(Name::from),
+            source: self.template.as_deref().map(template_source),
+            pool: self.pool.map_or(plain.pool, Name::from),
+            retries: self.retries.unwrap_or(retry_lost.into()),
+            retry_lost,
+            backoff: self.backoff.unwrap_or(plain.backoff),
+            timeout: self.timeout,
+            grace: self.grace.unwrap_or(plain.grace),
+            ..plain
+        };
+        Ok((key.map(Name::from), spec))
+    }
+
+    /// A spec that says what to run, and has defaults for the rest.
+    fn take_work(&mut self, filler: &mut Filler) -> Result<Spec, BadDefinition> {
+        let (cwd, env) = (self.cwd.take(), std::mem::take(&mut self.env));
+        let fault = match (self.command.take(), self.input.take(), self.executor.as_deref()) {
+            (Some(command), None, executor) => {
+                // A job with a folder of its own is the same job from whichever folder it is sent.
+                let is_absolute = cwd.as_ref().is_some_and(|cwd| cwd.starts_with('/'));
+                let base_dir = self.base_dir.take().filter(|_| !is_absolute).map(Into::into);
+                let command = Command { command, base_dir, cwd, env };
+                command.fill(filler)?;
+                return Ok(command.to_spec(executor.unwrap_or(Command::DEFAULT_EXECUTOR)));
+            }
+            (None, Some(_), _) if cwd.is_some() || !env.is_empty() => {
+                "`cwd` and `env` are for a job with a `command`"
+            }
+            (None, Some(input), Some(executor)) => return Ok(Spec::new(executor, input)),
+            (None, Some(_), None) => "a job with an `input` needs an `executor` to take it",
+            (Some(_), Some(_), _) => "a job has a `command` or an `input`, and this has both",
+            (None, None, _) => "the job has no `command`",
+        };
+        Err(BadDefinition::Shape(fault))
+    }
+}
+
+const TEMPLATE_SOURCE: &str = "template:";
+
+/// The [`Spec::source`] of the jobs that this template gives.
+pub fn template_source(template: &str) -> Name {
+    Name::from_iter([TEMPLATE_SOURCE, template])
+}
+
+/// The template that a job was made from.
+pub fn template_of(spec: &Spec) -> Option<&str> {
+    spec.source.as_ref()?.strip_prefix(TEMPLATE_SOURCE)
+}
+
+/// Checks the values that a restart lays over those of the last attempt.
+pub(crate) fn check_overlay(
+    spec: &Spec,
+    mut values: Values,
+    overlay: &Values,
+) -> Result<(), BadDefinition> {
+    let Ok(command) = Command::of(spec) else { return Ok(()) };
+    values.extend(overlay.clone());
+    let mut filler = Filler::new(&values);
+    command.fill(&mut filler)?;
+    Ok(filler.check_used(overlay)?)
+}
+
+/// The parts in which two specs differ, by the names that a definition gives them.
+pub fn differences(a: &Spec, b: &Spec) -> Vec<&'static str> {
+    let work = match (Command::of(a), Command::of(b)) {
+        (Ok(a), Ok(b)) => vec![
+            ("command", a.command != b.command),
+            ("cwd", (a.base_dir, a.cwd) != (b.base_dir, b.cwd)),
+            ("env", a.env != b.env),
+        ],
+        _ => vec![("input", a.input != b.input)],
+    };
+    let rest = [
+        ("name", a.name != b.name),
+        ("template", a.source != b.source),
+        ("values", a.values != b.values),
+        ("executor", a.executor != b.executor),
+        ("pool", a.pool != b.pool),
+        ("retries", a.retries != b.retries),
+        ("retry_lost", a.retry_lost != b.retry_lost),
+        ("backoff", a.backoff != b.backoff),
+        ("timeout", a.timeout != b.timeout),
+        ("grace", a.grace != b.grace),
+    ];
+    work.into_iter().chain(rest).filter_map(|(part, differs)| differs.then_some(part)).collect()
+}

@@ -1,0 +1,147 @@
+//! Shows jobs to people, which takes knowing the nodes: their names, and what the live ones offer.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use jobproof_model::lifecycle::{Attempt, AttemptId, Job, NodeId, Reason, Site, Status};
+
+use super::timeline::{self, shown_time};
+use super::wire::{AttemptView, JobView, NodeView};
+use crate::command::Command;
+use crate::definition::template_of;
+use crate::{NodeInfo, Offer};
+
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+/// The nodes, as of a moment ago.
+pub(super) struct Directory {
+    read_at: Instant,
+    nodes: HashMap<NodeId, NodeInfo>,
+    live: Vec<Offer>,
+}
+
+impl Directory {
+    pub fn new(nodes: Vec<NodeInfo>) -> Self {
+        let live =
+            nodes.iter().filter(|node| node.is_live).map(|node| node.offer.clone()).collect();
+        let nodes = nodes.into_iter().map(|node| (node.id, node)).collect();
+        Self { read_at: Instant::now(), nodes, live }
+    }
+
+    /// A node that it lacks may just have started.
+    pub fn will_do_for(&self, jobs: &[Job]) -> bool {
+        let launches =
+            jobs.iter().flat_map(|job| &job.attempts).flat_map(|attempt| &attempt.launch);
+        self.read_at.elapsed() < FRESH_FOR
+            && launches.into_iter().all(|launch| self.nodes.contains_key(&launch.node))
+            && jobs.iter().all(|job| self.obstacle(job).is_none())
+    }
+
+    pub fn name(&self, node: NodeId) -> String {
+        self.nodes.get(&node).map_or_else(|| node.to_string(), |node| node.name.to_string())
+    }
+
+    /// The latest incarnation of each.
+    pub fn node_views(&self) -> Vec<NodeView> {
+        let mut nodes = Vec::from_iter(self.nodes.values());
+        nodes.sort_by_key(|node| (node.is_live, node.seen_at));
+        let by_name: BTreeMap<_, _> = nodes.into_iter().map(|node| (&node.name, node)).collect();
+        let view = |node: &NodeInfo| NodeView {
+            name: node.name.to_string(),
+            id: node.id.to_string(),
+            live: node.is_live,
+            seen_at: shown_time(node.seen_at),
+            address: node.offer.address.clone(),
+            pools: node
+                .offer
+                .pools
+                .iter()
+                .map(|(pool, &slots)| (pool.to_string(), slots))
+                .collect(),
+            executors: node.offer.executors.keys().map(ToString::to_string).collect(),
+        };
+        by_name.into_values().map(view).collect()
+    }
+
+    pub fn view(&self, job: &Job) -> JobView {
+        let (spec, command) = (&*job.spec, Command::of(&job.spec).ok());
+        let view = |(id, attempt)| self.attempt_view(job, id, attempt, command.as_ref());
+        let attempts: Vec<AttemptView> = job.numbered().map(view).collect();
+        let latest = &attempts[attempts.len() - 1];
+        JobView {
+            id: job.id,
+            name: spec.name.as_deref().map(Into::into),
+            key: job.key.to_string(),
+            status: job.status(),
+            reason: latest.reason.clone().or_else(|| self.obstacle(job)),
+            exit_code: latest.exit_code,
+            queued_at: attempts[0].queued_at,
+            started_at: latest.started_at,
+            finished_at: latest.finished_at,
+            clean: job.is_clean(),
+            executor: spec.executor.to_string(),
+            pool: spec.pool.to_string(),
+            template: template_of(spec).map(Into::into),
+            env: command.into_iter().flat_map(|command| command.env.into_keys()).collect(),
+            retries: spec.retries,
+            retry_lost: spec.retry_lost,
+            backoff: spec.backoff,
+            timeout: spec.timeout,
+            grace: spec.grace,
+            timeline: timeline::of(job, self),
+            attempts,
+            children: Vec::new(),
+        }
+    }
+
+    fn attempt_view(
+        &self,
+        job: &Job,
+        id: AttemptId,
+        attempt: &Attempt,
+        command: Option<&Command>,
+    ) -> AttemptView {
+        let reason = attempt.end.as_ref().and_then(|end| end.reason.as_ref());
+        let is_repeated = job.attempt(id.number + 1).is_some_and(|next| next.overlay.is_empty());
+        let ran =
+            command.filter(|_| !is_repeated).and_then(|c| c.filled(&job.values(id.number)).ok());
+        AttemptView {
+            number: id.number,
+            origin: attempt.origin,
+            status: attempt.status(),
+            reason: reason.map(ToString::to_string),
+            exit_code: attempt.end.as_ref().and_then(|end| end.exit_code),
+            timed_out: reason == Some(&Reason::TimedOut),
+            queued_at: shown_time(attempt.times.queued_at),
+            started_at: attempt.times.started_at.map(shown_time),
+            finished_at: attempt.times.finished_at.map(shown_time),
+            timing: attempt.launch.as_ref().map(|launch| launch.timing),
+            node: attempt.launch.as_ref().map(|launch| self.name(launch.node)),
+            handle: attempt.handle().map(|handle| handle.0.to_string()),
+            clean: attempt.clean,
+            cwd: ran.as_ref().and_then(Command::folder).map(|cwd| cwd.display().to_string()),
+            command: ran.map(|ran| ran.command),
+        }
+    }
+
+    /// Why no live node can take the job further.
+    fn obstacle(&self, job: &Job) -> Option<String> {
+        let (executor, pool) = (&job.spec.executor, &job.spec.pool);
+        let mut able =
+            self.live.iter().filter(|offer| offer.executors.contains_key(executor)).peekable();
+        match &job.latest().launch {
+            _ if job.has_ended() => None,
+            Some(launch) => {
+                let is_reached = launch.site == Site::Node
+                    || able.any(|offer| offer.executors[executor] == launch.site);
+                (!is_reached).then(|| format!("its host is unreachable, so this status may be stale; start node {} again, or force a stop", self.name(launch.node)))
+            }
+            None if able.peek().is_none() => {
+                Some(format!("no live node has the executor {executor}"))
+            }
+            None => (job.status() == Status::Queued
+                && !able.any(|offer| offer.pools.get(pool) > Some(&0)))
+            .then(|| format!("no live node with its executor has slots in the pool {pool}")),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The routes about jobs and nodes.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use jobproof_model::lifecycle::{AttemptId, JobId, Name, Refusal, Spec, Status};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::auth::{Caller, Operator};
+use super::error::ErrorBody;
+use super::extract::{Body, Path, Query};
+use super::wire::{
+    JobList, JobView, ListQuery, LogPage, LogQuery, NodeList, Piece, RestartRequest, StopAnswer,
+    StopRequest, WaitQuery,
+};
+use super::{Api, ApiError, Code, IDEMPOTENCY_KEY};
+use crate::definition::{Definition, differences, template_source};
+use crate::store::Listing;
+use crate::{Error, LogRead};
+
+type Answer<T> = Result<Json<T>, ApiError>;
+
+pub(super) fn routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new()
+        .routes(routes!(submit, list))
+        .routes(routes!(show))
+        .routes(routes!(stop))
+        .routes(routes!(restart))
+        .routes(routes!(abandon))
+        .routes(routes!(log))
+        .routes(routes!(nodes))
+}
+
+/// Submits a job, and answers once it is durable. A repeated key gives the first job.
+#[utoipa::path(post, path = "/v1/jobs", request_body = Definition,
+    params(("Idempotency-Key" = Option<String>, Header, description = "The key, if the definition has none")),
+    responses((status = OK, body = JobView), (status = "default", body = ErrorBody)))]
+async fn submit(
+    _: Operator,
+    State(api): State<Api>,
+    headers: HeaderMap,
+    Body(definition): Body<Definition>,
+) -> Answer<JobView> {
+    let fallback_key =
+        headers.get(IDEMPOTENCY_KEY).map(|key| key.to_str().map(Name::new)).transpose();
+    let fallback_key =
+        fallback_key.map_err(|_| Code::BadRequest.because("Idempotency-Key is not ASCII"))?;
+    let (key, spec) = api.manager().resolve(definition).await?;
+    let Some(key) = key.or(fallback_key) else {
+        return Ok(Json(api.view(api.manager().submit(spec).await?).await));
+    };
+    let spec = Arc::new(spec);
+    match api.manager().submit_with_key(key.clone(), spec.clone()).await {
+        Err(Error::Refused(Refusal::KeyInUse)) => Err(key_in_use(&api, &key, &spec).await),
+        job => Ok(Json(api.view(job?).await)),
+    }
+}
+
+async fn key_in_use(api: &Api, key: &str, spec: &Spec) -> ApiError {
+    let Ok(first) = api.manager().job_with_key(key).await else {
+        return Error::Refused(Refusal::KeyInUse).into();
+    };
+    let parts = differences(&first.spec, spec).join(", ");
+    Code::KeyInUse.because(format!(
+        "job {} has the key {key:?} and a different {parts}; use another key",
+        first.id
+    ))
+}
+
+/// Lists jobs, newest first.
+#[utoipa::path(get, path = "/v1/jobs", params(ListQuery),
+    responses((status = OK, body = JobList), (status = "default", body = ErrorBody)))]
+async fn list(
+    _: Operator,
+    State(api): State<Api>,
+    Query(query): Query<ListQuery>,
+) -> Answer<JobList> {
+    let status = |name: &str| {
+        name.parse::<Status>()
+            .map_err(|_| Code::BadRequest.because(format!("{name:?} is not a status")))
+    };
+    let listing = Listing {
+        statuses: query
+            .status
+            .iter()
+            .flat_map(|names| names.split(','))
+            .map(status)
+            .collect::<Result<_, _>>()?,
+        source: query.template.as_deref().map(template_source),
+        before: query.before,
+        limit: query.limit.unwrap_or(Listing::default().limit),
+    };
+    if !(1..=ListQuery::LIMIT_MAX).contains(&listing.limit) {
+        return Err(
+            Code::BadRequest.because(format!("the limit must be 1 to {}", ListQuery::LIMIT_MAX))
+        );
+    }
+    let page = api.manager().list(listing).await?;
+    let directory = api.directory(&page.jobs).await;
+    Ok(Json(JobList {
+        jobs: page.jobs.iter().map(|job| directory.view(job)).collect(),
+        next: page.next,
+    }))
+}
+
+/// Shows a job: now, or once it has ended.
+#[utoipa::path(get, path = "/v1/jobs/{id}", params(("id" = u64, Path), WaitQuery),
+    responses((status = OK, body = JobView), (status = "default", body = ErrorBody)))]
+async fn show(
+    caller: Caller,
+    State(api): State<Api>,
+    Path(id): Path<JobId>,
+    Query(query): Query<WaitQuery>,
+) -> Answer<JobView> {
+    caller.check_reach(id)?;
+    let job = api.poll(query.wait, api.manager().wait(id), api.manager().job(id)).await?;
+    Ok(Json(api.view(job).await))
+}
+
+/// Asks a job to stop, and answers once the request is durable.
+#[utoipa::path(post, path = "/v1/jobs/{id}/stop", params(("id" = u64, Path)), request_body = StopRequest,
+    responses((status = OK, body = StopAnswer), (status = "default", body = ErrorBody)))]
+async fn stop(
+    caller: Caller,
+    State(api): State<Api>,
+    Path(id): Path<JobId>,
+    Body(request): Body<StopRequest>,
+) -> Answer<StopAnswer> {
+    caller.check_reach(id)?;
+    let (result, job) = match request.force {
+        true => api.manager().force_stop(id).await?,
+        false => api.manager().stop(id).await?,
+    };
+    Ok(Json(StopAnswer { result, job: api.view(job).await }))
+}
+
+/// Adds an attempt to a job that failed, was stopped or was lost.
+#[utoipa::path(post, path = "/v1/jobs/{id}/restart", params(("id" = u64, Path)), request_body = RestartRequest,
+    responses((status = OK, body = JobView), (status = "default", body = ErrorBody)))]
+async fn restart(
+    _: Operator,
+    State(api): State<Api>,
+    Path(job): Path<JobId>,
+    Body(request): Body<RestartRequest>,
+) -> Answer<JobView> {
+    let overlay = request.values.into_iter().map(|(name, value)| (name.into(), value)).collect();
+    let job = api.manager().restart_with(AttemptId { job, number: request.after }, overlay).await?;
+    Ok(Json(api.view(job).await))
+}
+
+/// Closes an ended job to restarts.
+#[utoipa::path(post, path = "/v1/jobs/{id}/abandon", params(("id" = u64, Path)),
+    responses((status = OK, body = JobView), (status = "default", body = ErrorBody)))]
+async fn abandon(_: Operator, State(api): State<Api>, Path(id): Path<JobId>) -> Answer<JobView> {
+    Ok(Json(api.view(api.manager().abandon(id).await?).await))
+}
+
+/// Reads a page of an attempt's log.
+#[utoipa::path(get, path = "/v1/jobs/{id}/log", params(("id" = u64, Path), LogQuery),
+    responses((status = OK, body = LogPage), (status = "default", body = ErrorBody)))]
+async fn log(
+    caller: Caller,
+    State(api): State<Api>,
+    Path(job): Path<JobId>,
+    Query(query): Query<LogQuery>,
+) -> Answer<LogPage> {
+    caller.check_reach(job)?;
+    let (manager, mut next) = (api.manager(), query.from);
+    let attempt = match query.attempt {
+        Some(number) => AttemptId { job, number },
+        None => manager.job(job).await?.latest_id(),
+    };
+    let LogRead { chunks, is_complete } = api
+        .poll(query.wait, manager.wait_for_log(attempt, next), manager.log(attempt, next))
+        .await?;
+    let mut pieces = Vec::<Piece>::new();
+    for chunk in chunks {
+        let mut dropped = chunk.offset().saturating_sub(next);
+        for (stream, bytes) in chunk.pieces() {
+            match pieces.last_mut().filter(|last| last.stream == stream && dropped == 0) {
+                Some(last) => last.base64.extend(bytes),
+                None => pieces.push(Piece {
+                    stream,
+                    dropped: std::mem::take(&mut dropped),
+                    base64: bytes.into(),
+                }),
+            }
+        }
+        next = chunk.end();
+    }
+    Ok(Json(LogPage { attempt: attempt.number, pieces, next, complete: is_complete }))
+}
+
+/// Lists the nodes that share the store.
+#[utoipa::path(get, path = "/v1/nodes",
+    responses((status = OK, body = NodeList), (status = "default", body = ErrorBody)))]
+async fn nodes(_: Operator, State(api): State<Api>) -> Answer<NodeList> {
+    Ok(Json(NodeList { nodes: api.read_directory().await?.node_views() }))
+}

@@ -1,0 +1,22 @@
+//! The JSON API, and its client. `GET /openapi.json` describes it.
+
+mod auth;
+mod client;
+mod directory;
+mod error;
+mod extract;
+mod jobs;
+mod server;
+mod templates;
+mod timeline;
+pub mod wire;
+
+pub use client::{Client, ClientError, Endpoint};
+pub use error::{ApiError, Code};
+pub use server::{Api, Tls};
+
+/// A request's body. The spec in it has a lower limit, but JSON may have escaped some of it.
+pub const BODY_BYTES_MAX: usize = 4 << 20;
+
+/// The header that gives a submission its key, if its definition has none.
+const IDEMPOTENCY_KEY: &str = "idempotency-key";

@@ -1,0 +1,169 @@
+//! Puts the routes together, and serves them.
+
+use std::io;
+use std::net::TcpListener;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::get;
+use axum::{Json, Router};
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Info, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::auth::Caller;
+use super::directory::Directory;
+use super::error::ErrorBody;
+use super::wire::JobView;
+use super::{ApiError, BODY_BYTES_MAX, Code, jobs, templates};
+use crate::{Error, Job, Manager};
+
+const WAIT_MAX: Duration = Duration::from_secs(60);
+/// How long the requests under way get to finish, once the API is closed.
+const CLOSING_TIME: Duration = Duration::from_secs(5);
+
+/// A manager behind a token. Clones share it.
+#[derive(Clone)]
+pub struct Api(Arc<Shared>);
+
+struct Shared {
+    manager: Manager,
+    token: blake3::Hash,
+    directory: Mutex<Arc<Directory>>,
+    closed: CancellationToken,
+}
+
+/// A certificate chain and its key.
+#[derive(Clone)]
+pub struct Tls(RustlsConfig);
+
+impl Tls {
+    pub async fn from_pem_files(certificates: &Path, key: &Path) -> io::Result<Self> {
+        RustlsConfig::from_pem_file(certificates, key).await.map(Self)
+    }
+}
+
+impl Api {
+    /// Whoever has `token` can run any command as this process's user.
+    pub fn new(manager: Manager, token: &str) -> Self {
+        let (token, closed) = (blake3::hash(token.as_bytes()), CancellationToken::new());
+        let directory = Mutex::new(Arc::new(Directory::new(Vec::new())));
+        Self(Arc::new(Shared { manager, token, directory, closed }))
+    }
+
+    /// The routes, for a program that has a server of its own.
+    pub fn router(&self) -> Router {
+        let documented = OpenApiRouter::new().routes(routes!(health));
+        let (router, document) =
+            documented.merge(jobs::routes()).merge(templates::routes()).split_for_parts();
+        let document = Arc::new(with_security(document));
+        let no_such_route = async |_: Caller| {
+            Code::NoSuchRoute.because("there is no such route; /openapi.json lists them")
+        };
+        router
+            .route("/openapi.json", get(async move |_: Caller| Json(document)))
+            .fallback(no_such_route)
+            .method_not_allowed_fallback(no_such_route)
+            .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
+            .with_state(self.clone())
+    }
+
+    /// Serves until [`Api::close`].
+    pub async fn serve(&self, listener: TcpListener, tls: Option<Tls>) -> io::Result<()> {
+        listener.set_nonblocking(true)?;
+        let handle = axum_server::Handle::new();
+        let server = axum_server::from_tcp(listener)?.handle(handle.clone());
+        let service = self.router().into_make_service();
+        let serving = async {
+            match tls {
+                Some(Tls(config)) => {
+                    server
+                        .acceptor(RustlsAcceptor::new(config).acceptor(NoDelayAcceptor))
+                        .serve(service)
+                        .await
+                }
+                None => server.acceptor(NoDelayAcceptor).serve(service).await,
+            }
+        };
+        let closing = async {
+            self.0.closed.cancelled().await;
+            handle.graceful_shutdown(Some(CLOSING_TIME));
+            Ok(())
+        };
+        tokio::try_join!(serving, closing).map(drop)
+    }
+
+    /// Takes no more connections, and answers those who wait with things as they stand.
+    pub fn close(&self) {
+        self.0.closed.cancel();
+    }
+
+    pub(super) fn manager(&self) -> &Manager {
+        &self.0.manager
+    }
+
+    /// Hashes are compared in constant time.
+    pub(super) fn has_token(&self, token: &str) -> bool {
+        blake3::hash(token.as_bytes()) == self.0.token
+    }
+
+    /// What `awaited` gives within the time that the caller will wait, or else what `now` gives.
+    pub(super) async fn poll<T>(
+        &self,
+        wait: Option<Duration>,
+        awaited: impl Future<Output = T>,
+        now: impl Future<Output = T>,
+    ) -> T {
+        if let Some(wait) = wait
+            && let Some(Ok(news)) = self
+                .0
+                .closed
+                .run_until_cancelled(tokio::time::timeout(wait.min(WAIT_MAX), awaited))
+                .await
+        {
+            return news;
+        }
+        now.await
+    }
+
+    pub(super) async fn view(&self, job: Job) -> JobView {
+        self.directory(std::slice::from_ref(&job)).await.view(&job)
+    }
+
+    /// A request that has taken effect must not fail for want of a node's name.
+    pub(super) async fn directory(&self, jobs: &[Job]) -> Arc<Directory> {
+        let known = self.0.directory.lock().expect("nothing panics under this lock").clone();
+        if known.will_do_for(jobs) { known } else { self.read_directory().await.unwrap_or(known) }
+    }
+
+    pub(super) async fn read_directory(&self) -> Result<Arc<Directory>, Error> {
+        let directory = Arc::new(Directory::new(self.0.manager.nodes().await?));
+        *self.0.directory.lock().expect("nothing panics under this lock") = directory.clone();
+        Ok(directory)
+    }
+}
+
+/// Says that the node is up and can read its store. It needs no token.
+#[utoipa::path(get, path = "/health", security(()),
+    responses((status = OK, body = Object), (status = "default", body = ErrorBody)))]
+async fn health(State(api): State<Api>) -> Result<Json<Value>, ApiError> {
+    // Anybody may ask, so the store's own words are not passed on.
+    let reached = api.manager().reach_store().await;
+    reached.map_err(|_| Code::StoreFailed.because("the node cannot read its store"))?;
+    Ok(Json(json!({"status": "ok"})))
+}
+
+fn with_security(mut document: OpenApi) -> OpenApi {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.info = Info::new("jobproof", env!("CARGO_PKG_VERSION"));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    document.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
+    document
+}

@@ -1,0 +1,135 @@
+//! What a [`Manager`] can look up beside a job: listings, logs, nodes and templates.
+
+use std::collections::BTreeMap;
+
+use jobproof_model::lifecycle::{
+    AttemptId, Job, Name, NodeId, Refusal, Site, Spec, Timestamp, check_name,
+};
+use serde::{Deserialize, Serialize};
+
+use super::link::ask;
+use super::{Error, Manager};
+use crate::definition::Definition;
+use crate::log::Chunk;
+use crate::store::{Listing, Page, Request, StoreError, TemplateChange, TemplateRefusal};
+
+/// What a node can do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offer {
+    pub address: Option<String>,
+    pub pools: BTreeMap<Name, u32>,
+    pub executors: BTreeMap<Name, Site>,
+}
+
+/// One incarnation of a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeInfo {
+    pub id: NodeId,
+    pub name: Name,
+    pub is_live: bool,
+    pub seen_at: Timestamp,
+    pub offer: Offer,
+}
+
+/// Part of an attempt's log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogRead {
+    pub chunks: Vec<Chunk>,
+    /// The attempt has ended, and the log has nothing more.
+    pub is_complete: bool,
+}
+
+impl Manager {
+    pub async fn list(&self, listing: Listing) -> Result<Page, Error> {
+        Ok(ask!(self.link(), Request::List(listing), Page))
+    }
+
+    pub async fn job_with_key(&self, key: &str) -> Result<Job, Error> {
+        Ok(ask!(self.link(), Request::Key(key.into()), Jobs).pop().ok_or(Refusal::NoSuchJob)?)
+    }
+
+    /// What is stored of the attempt's log after offset `from`, up to about a megabyte.
+    pub async fn log(&self, attempt: AttemptId, from: u64) -> Result<LogRead, Error> {
+        // Read first, since the log is whole before the attempt ends.
+        let job = self.job(attempt.job).await?;
+        let has_ended = job.attempt(attempt.number).ok_or(Refusal::NoSuchAttempt)?.end.is_some();
+        let chunks = ask!(self.link(), Request::ReadLog { attempt, from }, Log);
+        let bytes: usize = chunks.iter().map(|chunk| chunk.as_bytes().len()).sum();
+        Ok(LogRead { chunks, is_complete: has_ended && bytes < Chunk::BYTES_MAX })
+    }
+
+    /// Waits until the log has something after `from`, or is complete.
+    pub async fn wait_for_log(&self, attempt: AttemptId, from: u64) -> Result<LogRead, Error> {
+        let has_news = |read: &LogRead| read.is_complete || !read.chunks.is_empty();
+        self.watch(attempt.job, || self.log(attempt, from), has_news).await
+    }
+
+    /// Every incarnation that has sent a heartbeat within the retention time.
+    pub async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
+        let records = ask!(self.link(), Request::Nodes, Nodes);
+        // The latest heartbeat stands in for the store's clock.
+        let now = records.iter().map(|node| node.seen_at).max().unwrap_or_default();
+        let nodes = records.into_iter().map(|node| NodeInfo {
+            id: node.id,
+            is_live: node.live_until > now,
+            seen_at: node.seen_at,
+            offer: serde_json::from_str(&node.about).unwrap_or_default(),
+            name: node.name,
+        });
+        Ok(nodes.collect())
+    }
+
+    /// The key, if any, and the spec that a definition gives, with its template laid under it.
+    pub async fn resolve(&self, mut definition: Definition) -> Result<(Option<Name>, Spec), Error> {
+        if let Some(name) = &definition.template {
+            let template = self.template(name).await?;
+            definition = definition.over(template);
+        }
+        Ok(definition.resolve()?)
+    }
+
+    pub async fn template(&self, name: &str) -> Result<Definition, Error> {
+        let mut found = self.read_templates(Some(name.into())).await?;
+        Ok(found.pop_first().ok_or(TemplateRefusal::Unknown)?.1)
+    }
+
+    pub async fn templates(&self) -> Result<BTreeMap<Name, Definition>, Error> {
+        self.read_templates(None).await
+    }
+
+    /// Adding the same template again changes nothing.
+    pub async fn add_template(&self, name: &str, template: &Definition) -> Result<(), Error> {
+        self.change_template(name, TemplateChange::Add(text_of(template)?)).await
+    }
+
+    /// Jobs that were made from the template keep what they were given.
+    pub async fn update_template(&self, name: &str, template: &Definition) -> Result<(), Error> {
+        self.change_template(name, TemplateChange::Update(text_of(template)?)).await
+    }
+
+    /// Refused while a job that was made from the template has not ended.
+    pub async fn drop_template(&self, name: &str) -> Result<(), Error> {
+        self.change_template(name, TemplateChange::Drop).await
+    }
+
+    async fn change_template(&self, name: &str, change: TemplateChange) -> Result<(), Error> {
+        check_name("template", name)?;
+        Ok(ask!(self.link(), Request::ChangeTemplate(name.into(), change), TemplateChanged)?)
+    }
+
+    async fn read_templates(
+        &self,
+        name: Option<Name>,
+    ) -> Result<BTreeMap<Name, Definition>, Error> {
+        let parse = |(name, text): (Name, String)| match serde_json::from_str(&text) {
+            Ok(template) => Ok((name, template)),
+            Err(_) => Err(StoreError::Failed(format!("the template {name} cannot be read")).into()),
+        };
+        ask!(self.link(), Request::Templates(name), Templates).into_iter().map(parse).collect()
+    }
+}
+
+fn text_of(template: &Definition) -> Result<String, Error> {
+    template.check_as_template()?;
+    Ok(serde_json::to_string(template).expect("a definition is plain data"))
+}

@@ -1,0 +1,93 @@
+//! The part of the suite that is about identity, listings, logs and templates.
+
+use jobproof_manager::credential::Identity;
+use jobproof_manager::definition::template_source;
+use jobproof_manager::log::{Chunk, Stream};
+use jobproof_manager::store::{Listing, TemplateChange, TemplateRefusal};
+use jobproof_model::lifecycle::{AttemptId, Status};
+
+use super::*;
+
+fn empty(maker: &Maker) -> Box<dyn Store> {
+    (maker.with_clock)(Arc::new(|| NOW))
+}
+
+fn insert(store: &mut dyn Store, key: u8, is_launched: bool, template: Option<&str>) -> JobId {
+    let mut job = job(key, true, 0, is_launched);
+    Arc::make_mut(&mut job.spec).source = template.map(template_source);
+    let Reply::Committed(ids) = write(store, Write::Insert(job)) else { panic!("no id") };
+    ids[0]
+}
+
+pub fn first_identity_stands(maker: &Maker) {
+    let (mut store, first) = (empty(maker), Identity::random());
+    for offered in [first.clone(), Identity::random()] {
+        assert_eq!(one(&mut *store, Request::Identify(offered)), Response::Identity(first.clone()));
+    }
+}
+
+pub fn listing_pages_through_the_chosen_jobs_newest_first(maker: &Maker) {
+    let store = &mut *empty(maker);
+    let ids =
+        Vec::from_iter((0..7).map(|n| insert(store, n, n % 2 == 1, (n % 3 == 0).then_some("t"))));
+    let mut pages = |statuses: &[Status], template: Option<&str>| {
+        let (source, statuses) = (template.map(template_source), statuses.to_vec());
+        let (mut listing, mut pages) =
+            (Listing { statuses, source, before: None, limit: 3 }, Vec::new());
+        while pages.is_empty() || listing.before.is_some() {
+            let Response::Page(page) = one(store, Request::List(listing.clone())) else {
+                panic!("no page")
+            };
+            pages.push(Vec::from_iter(
+                page.jobs.iter().map(|job| ids.binary_search(&job.id).unwrap()),
+            ));
+            listing.before = page.next;
+        }
+        pages
+    };
+    assert_eq!(pages(&[], None), [vec![6, 5, 4], vec![3, 2, 1], vec![0]]);
+    assert_eq!(pages(&[Status::Starting, Status::Lost], None), [[5, 3, 1]]);
+    assert_eq!(pages(&[Status::Queued], Some("t")), [[6, 0]]);
+}
+
+pub fn log_takes_each_chunk_once_keeps_its_end_and_goes_with_its_job(maker: &Maker) {
+    let store = &mut *empty(maker);
+    let attempt = AttemptId { job: insert(store, 0, true, None), number: 1 };
+    let chunk = |offset| Chunk::frame(offset, Stream::Stdout, b"12345");
+    let append = |offset| Request::AppendLog { attempt, chunk: chunk(offset), keep: 30 };
+    let read = |from| Request::ReadLog { attempt, from };
+    for (offset, end) in [(0, 10), (10, 20), (0, 20), (15, 20), (30, 40)] {
+        assert_eq!(one(store, append(offset)), Response::LogEnd(end));
+    }
+    assert_eq!(one(store, read(0)), Response::Log(vec![chunk(10), chunk(30)]));
+    assert_eq!(one(store, read(20)), Response::Log(vec![chunk(30)]));
+    assert_eq!(one(store, read(u64::MAX)), Response::Log(vec![]));
+    write(store, Write::Delete(attempt.job, Version(0)));
+    one(store, append(40));
+    assert_eq!(one(store, read(0)), Response::Log(vec![]));
+}
+
+pub fn template_with_a_live_job_cannot_be_dropped(maker: &Maker) {
+    let store = &mut *empty(maker);
+    let job = insert(store, 0, false, Some("t"));
+    let add = |text: &str| TemplateChange::Add(text.into());
+    for (name, change, expected) in [
+        ("t", TemplateChange::Update("a".into()), Err(TemplateRefusal::Unknown)),
+        ("t", add("a"), Ok(())),
+        ("t", add("a"), Ok(())),
+        ("t", add("b"), Err(TemplateRefusal::Exists)),
+        ("t", TemplateChange::Update("c".into()), Ok(())),
+        ("t", TemplateChange::Drop, Err(TemplateRefusal::InUse(job))),
+        ("u", add("d"), Ok(())),
+        ("u", TemplateChange::Drop, Ok(())),
+    ] {
+        assert_eq!(
+            one(store, Request::ChangeTemplate(name.into(), change)),
+            Response::TemplateChanged(expected)
+        );
+    }
+    assert_eq!(
+        one(store, Request::Templates(None)),
+        Response::Templates(vec![("t".into(), "c".into())])
+    );
+}
