@@ -23,8 +23,18 @@ impl DataFolder {
         fs::read_to_string(Self::of_user().ok()?.port_file(port)).ok().map(|path| Self(path.into()))
     }
 
+    /// The store that was last named for this folder, since that one has the records of its
+    /// executions; or else its own.
     pub fn store(&self) -> PathBuf {
-        self.0.join("jobs.db")
+        self.read("store").map_or_else(|_| self.0.join("jobs.db"), PathBuf::from)
+    }
+
+    pub fn remember_store(&self, path: &Path) -> io::Result<()> {
+        let path = std::path::absolute(path)?;
+        write_whole(
+            &self.0.join("store"),
+            path.to_str().ok_or_else(|| io::Error::other("its name is not Unicode"))?,
+        )
     }
 
     pub fn executions(&self, executor: &str) -> PathBuf {

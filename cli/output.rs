@@ -71,12 +71,17 @@ impl Output {
     }
 
     pub fn fail(self, Failure { exit, code, message }: Failure) -> Exit {
-        eprintln!("jobproof: {message}");
+        remark(&message);
         if self.json {
             self.print(&json!({"error": {"code": code, "message": message}}), "");
         }
         exit
     }
+}
+
+/// A remark on standard error. If nobody reads that, it is no reason to fail.
+pub fn remark(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "jobproof: {text}");
 }
 
 /// Users' text, which must not be able to steer a terminal or forge a line.

@@ -1,21 +1,20 @@
-//! Turns a path through the model into a scenario that real nodes can replay.
+//! A path through a model, as a scenario that real nodes can replay.
 
 use std::sync::Arc;
 
-use jobproof_model::guarantees::{Event, Guarantee, Verdict};
-use jobproof_model::lifecycle::Timestamp;
-use jobproof_model::protocol::Task;
+use jobproof_model::guarantees::{Guarantee, Verdict};
+use jobproof_model::lifecycle::Name;
 use jobproof_sim::Scenario;
-use jobproof_sim::scenario::{Action, Fate, Line, Policy, Step, Story};
+use jobproof_sim::scenario::{Policy, Story};
 
 use crate::Check;
 use crate::liveness::Livelocks;
-use crate::search;
-use crate::state::State;
-use crate::world::{Clocks, KEY, Move, Rules, World};
+use crate::search::{self, Space};
 
+/// The key of the job that a model is about.
+pub(crate) const KEY: Name = Name::new_inline("j1");
 /// Longer than every deadline of a simulated job.
-const OVERDUE_MILLIS: u64 = 60_000;
+pub(crate) const OVERDUE_MILLIS: u64 = 60_000;
 
 #[derive(Clone, Debug)]
 pub struct Counterexample {
@@ -23,93 +22,22 @@ pub struct Counterexample {
     pub story: Story,
 }
 
-pub(crate) fn shortest(
+pub(crate) fn shortest<S: Space>(
     check: &Check,
     guarantee: Guarantee,
     verdict: Verdict,
     livelocks: Arc<Livelocks>,
 ) -> Option<Counterexample> {
-    let rules = Rules::new(check.clone());
-    let path = search::shortest_path(check, guarantee, verdict, livelocks)?;
-    let mut narrator = Narrator::default();
-    for pair in path.windows(2) {
-        let leads_on =
-            |(_, _, next): &(_, _, State)| next.world == pair[1].world && *next == pair[1];
-        let (play, log, _) = pair[0]
-            .literal_successors(&rules)
-            .find(leads_on)
-            .expect("each state follows from the last");
-        let step = narrator.step(&pair[0].world, &play, guarantee == Guarantee::TrueTimes);
-        narrator.story.lines.push(Line { step, events: log.events });
-        for breach in log.breaches.into_iter().filter(|breach| breach.guarantee == guarantee) {
-            narrator.story.add_breach(breach, false);
-        }
-    }
-    let (mut story, last) = (narrator.story, &path[path.len() - 1].world);
-    for breach in
-        last.scene.ledger.judge(Event::Quiet).filter(|breach| breach.guarantee == guarantee)
-    {
-        story.add_breach(breach, true);
-    }
-    let policy = Some(rules.policies[usize::from(last.policy)].0)
-        .filter(|policy| *policy != Policy::default());
+    let path = search::shortest_path::<S>(check, guarantee, verdict, livelocks)?;
+    let (policy, story) = S::new(check.clone()).narrate(&path, guarantee);
+    let named = story.lines.iter().filter_map(|line| line.step.node).map(|node| node.0 as u8 + 1);
     let scenario = Scenario {
         design: check.design.name.into(),
         executor: check.executor,
-        nodes: check.nodes,
+        nodes: named.fold(check.nodes, u8::max),
         breaks: vec![guarantee],
-        jobs: policy.map(|policy| (KEY, policy)).into_iter().collect(),
+        jobs: (policy != Policy::default()).then_some((KEY, policy)).into_iter().collect(),
         steps: story.steps(),
     };
     Some(Counterexample { scenario, story })
-}
-
-#[derive(Default)]
-struct Narrator {
-    story: Story,
-    /// The clock of the last step that found its deadline passed.
-    clock: u64,
-}
-
-impl Narrator {
-    /// Times are left out unless they are what the story is about.
-    fn step(&mut self, world: &World, play: &Move, keeps_times: bool) -> Step {
-        let on_execution = |action, index: usize| {
-            let attempt = world.scene.executions[index].attempt.number;
-            Step { execution: world.scene.rank(index), ..Step::new(action, None, KEY, attempt) }
-        };
-        let (step, clocks, at) = match *play {
-            Move::Begin(slot, ref task, clocks) => {
-                let mut step = Step::beginning(task, slot.node(), KEY);
-                if let Task::Sweep(swept) = task {
-                    step.execution =
-                        world.scene.find(&swept.handle).map_or(1, |index| world.scene.rank(index));
-                }
-                (step, Some(clocks), None)
-            }
-            Move::Call { slot, fate, clocks, at } => {
-                let machine =
-                    world.machines[slot.0].as_ref().expect("only a waiting machine is moved");
-                (Step { fate, ..Step::calling(machine, slot.node(), KEY) }, Some(clocks), at)
-            }
-            Move::Land { index, at } => {
-                let (node, machine) = &world.late[index];
-                (Step { fate: Fate::Lands, ..Step::calling(machine, *node, KEY) }, None, at)
-            }
-            Move::End { index, outcome, at } => {
-                (Step { outcome: Some(outcome), ..on_execution(Action::End, index) }, None, at)
-            }
-            Move::Vanish(index) => (on_execution(Action::Vanish, index), None, None),
-            Move::Crash(node) => (Step::new(Action::Crash, Some(node), "".into(), 1), None, None),
-        };
-        let Clocks { wall, is_overdue } =
-            clocks.unwrap_or(Clocks { wall: Timestamp(0), is_overdue: false });
-        self.clock += u64::from(is_overdue) * OVERDUE_MILLIS;
-        Step {
-            clock: u64::from(is_overdue) * self.clock,
-            wall: i64::from(keeps_times) * wall.as_millis(),
-            at: at.filter(|_| keeps_times).map(Timestamp::as_millis),
-            ..step
-        }
-    }
 }

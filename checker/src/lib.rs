@@ -1,18 +1,16 @@
 //! Explores every interleaving of the protocol machines that a node runs, within stated bounds.
 //!
-//! The model is one job, its users, its executor, the store and a few nodes. A node has one request
-//! and one task of its own under way at a time. Safety is judged at every step and liveness over the
-//! whole graph, both by the monitors that the simulator uses.
+//! Single jobs and batch jobs are separate models. Safety is judged at every step and liveness over
+//! the whole graph, both by the monitors that the simulator uses.
 
+mod broken;
 mod counterexample;
 mod coverage;
+mod family;
+mod fingerprint;
+mod job;
 mod liveness;
-mod moves;
-mod normalise;
-mod prune;
 mod search;
-mod state;
-mod world;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,16 +19,17 @@ use std::time::{Duration, Instant};
 
 pub use counterexample::Counterexample;
 pub use coverage::Landmark;
-use jobproof_model::designs::Design;
+use jobproof_model::designs::{Design, Model};
 use jobproof_model::guarantees::{Guarantee, Verdict};
 use jobproof_model::lifecycle::ExecutorKind;
 use jobproof_sim::{Fault, Faults};
-use strum::VariantArray;
+use search::Space;
 
 /// One model-checking run.
 #[derive(Clone)]
 pub struct Check {
     pub design: &'static Design,
+    pub model: Model,
     pub executor: ExecutorKind,
     pub nodes: u8,
     /// The most faults on any one path.
@@ -60,10 +59,11 @@ pub struct Report {
 }
 
 impl Check {
-    /// With the design's own executor and bounds, on two nodes, and with every kind of fault.
+    /// With the design's own model, executor and bounds, on two nodes, and with every kind of fault.
     pub fn new(design: &'static Design) -> Self {
         Self {
             design,
+            model: design.models[0],
             executor: design.executors[0],
             nodes: 2,
             faults: design.faults,
@@ -88,20 +88,56 @@ impl Check {
         }
     }
 
+    /// Whether this check's model has this very kind of fault.
+    pub fn has_fault(&self, fault: Fault) -> bool {
+        use Fault::*;
+        match self.model {
+            Model::Job => Self::stand_in(fault) == Some(fault),
+            Model::Batch => matches!(fault, Dropped | ReplyLost | Late | Crash | Vanish),
+        }
+    }
+
     /// Searches only for a shortest way to break this guarantee, which is quick if there is one.
     /// `None` proves nothing: only [`Check::run`] finds livelocks, and says whether it finished.
     pub fn refute(&self, guarantee: Guarantee) -> Option<Counterexample> {
-        counterexample::shortest(self, guarantee, Verdict::Broken, Arc::default())
+        let shortest = match self.model {
+            Model::Job => counterexample::shortest::<job::Rules>,
+            Model::Batch => counterexample::shortest::<family::Rules>,
+        };
+        shortest(self, guarantee, Verdict::Broken, Arc::default())
     }
 
+    /// The landmarks that this model can reach with this executor, if its bounds are wide enough.
+    pub fn landmarks(&self) -> impl Iterator<Item = Landmark> {
+        Landmark::of(self.model)
+            .iter()
+            .copied()
+            .filter(|landmark| landmark.applies_to(self.executor))
+    }
+
+    /// Only the model of one job takes any executor but a `held` one.
+    pub fn is_modelled(&self) -> bool {
+        self.model == Model::Job || self.executor == ExecutorKind::Held
+    }
+
+    /// # Panics
+    /// Unless it [is modelled](Check::is_modelled).
     pub fn run(&self) -> Report {
+        assert!(self.is_modelled(), "the {} model has a held executor", self.model);
+        match self.model {
+            Model::Job => self.run_in::<job::Rules>(),
+            Model::Batch => self.run_in::<family::Rules>(),
+        }
+    }
+
+    fn run_in<S: Space>(&self) -> Report {
         let began = Instant::now();
-        let survey = search::survey(self);
+        let survey = search::survey::<S>(self);
         let shortest = |&guarantee: &Guarantee| {
             let (worst, livelocks) = (survey.broken.worst(guarantee)?, survey.livelocks.clone());
-            Some((guarantee, counterexample::shortest(self, guarantee, worst, livelocks)?))
+            Some((guarantee, counterexample::shortest::<S>(self, guarantee, worst, livelocks)?))
         };
-        let counterexamples = Guarantee::VARIANTS.iter().filter_map(shortest).collect();
+        let counterexamples = self.model.guarantees().iter().filter_map(shortest).collect();
         let verdict = |&guarantee: &Guarantee| {
             (guarantee, Verdict::new(survey.broken.worst(guarantee), survey.complete))
         };
@@ -109,7 +145,7 @@ impl Check {
             complete: survey.complete,
             states: survey.states,
             elapsed: began.elapsed(),
-            verdicts: Guarantee::VARIANTS.iter().map(verdict).collect(),
+            verdicts: self.model.guarantees().iter().map(verdict).collect(),
             counterexamples,
             reached: survey.reached,
         }

@@ -1,17 +1,50 @@
-//! The model, as stateright sees it, and the two searches that are run over it.
+//! A model, as stateright sees it, and the two searches that are run over it.
 
+use std::fmt::Debug;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use jobproof_model::guarantees::{Guarantee, Verdict};
+use jobproof_sim::scenario::{Policy, Story};
 use stateright::{Checker, Model, Path, Property};
 use strum::VariantArray;
 
-use crate::liveness::{Graph, Livelocks};
-use crate::state::State;
-use crate::world::{Broken, Rules, World};
+use crate::broken::Broken;
+use crate::liveness::{Edge, Graph, Livelocks};
 use crate::{Check, Landmark};
+
+/// Is shown each world that lies within a step, as a test for landmarks.
+pub(crate) type Passes<'a> = &'a dyn Fn(&dyn Fn(Landmark) -> bool);
+
+/// The states of one model, within the bounds of one check.
+///
+/// A survey may merge states in any way that keeps the verdicts. A *literal* state keeps all that
+/// it takes to tell its path as a scenario.
+pub(crate) trait Space: Send + Sync + 'static {
+    type State: Clone + Debug + Hash + PartialEq + Send + Sync;
+
+    fn new(check: Check) -> Self;
+    fn initial(&self, is_literal: bool) -> Vec<Self::State>;
+    /// Adds the states that follow, and returns the edges that matter to liveness.
+    fn expand(
+        &self,
+        state: &Self::State,
+        found: &mut Vec<Self::State>,
+        passes: Passes,
+    ) -> Vec<(u64, Edge)>;
+    fn expand_literally(&self, state: &Self::State, found: &mut Vec<Self::State>);
+    fn fingerprint(state: &Self::State) -> u64;
+    /// The fingerprint by which the survey knows a literal state, if it does.
+    fn surveyed(&self, literal: &Self::State) -> Option<u64>;
+    /// Whether the last move broke any of `sought`, or the state is stalled against it.
+    fn breaks(&self, state: &Self::State, sought: Broken) -> bool;
+    /// What would be broken if the run stayed here. `None` if no fair run can.
+    fn lingering(state: &Self::State) -> Option<Broken>;
+    fn shows(state: &Self::State, landmark: Landmark) -> bool;
+    fn narrate(&self, path: &[Self::State], guarantee: Guarantee) -> (Policy, Story);
+}
 
 /// What exploring every state showed.
 pub(crate) struct Survey {
@@ -22,13 +55,15 @@ pub(crate) struct Survey {
     pub broken: Broken,
 }
 
-struct Search {
-    rules: Rules,
+struct Search<S> {
+    space: S,
+    check: Check,
     goal: Goal,
     deadline: Option<Instant>,
     /// The properties that have been discovered. stateright would replace a discovery with each
     /// later and longer one, so each is reported to it only once.
-    discovered: AtomicU64,
+    breached: AtomicU64,
+    reached: AtomicU64,
     is_cut_short: AtomicBool,
 }
 
@@ -38,54 +73,46 @@ enum Goal {
     Breach(Guarantee, Verdict, Arc<Livelocks>),
 }
 
-impl Search {
+impl<S: Space> Search<S> {
     fn new(check: &Check, goal: Goal) -> Self {
-        let rules = Rules::new(check.clone());
-        let deadline = check.time_limit.and_then(|limit| Instant::now().checked_add(limit));
         Self {
-            rules,
+            space: S::new(check.clone()),
+            check: check.clone(),
             goal,
-            deadline,
-            discovered: AtomicU64::new(0),
+            deadline: check.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
+            breached: AtomicU64::new(0),
+            reached: AtomicU64::new(0),
             is_cut_short: AtomicBool::new(false),
         }
     }
 
-    fn reaches(&self, landmark: Landmark, world: &World) -> bool {
-        self.discovers(landmark_bit(landmark), || landmark.is_in(world))
-    }
-
-    fn discovers(&self, bit: u64, is_found: impl FnOnce() -> bool) -> bool {
-        self.discovered.load(Relaxed) & bit == 0
-            && is_found()
-            && self.discovered.fetch_or(bit, Relaxed) & bit == 0
+    fn reaches(&self, landmark: Landmark, is_shown: impl FnOnce(Landmark) -> bool) -> bool {
+        discovers(&self.reached, 1 << landmark as u32, || is_shown(landmark))
     }
 }
 
-/// The bits below these are those of [`Broken`].
-fn landmark_bit(landmark: Landmark) -> u64 {
-    1 << (2 * Guarantee::VARIANTS.len() + landmark as usize)
+fn discovers(known: &AtomicU64, bit: u64, is_found: impl FnOnce() -> bool) -> bool {
+    known.load(Relaxed) & bit == 0 && is_found() && known.fetch_or(bit, Relaxed) & bit == 0
 }
 
 /// stateright takes plain functions as conditions, so each property needs one of its own.
 macro_rules! conditions {
-    ($condition:ident: $($index:literal)*) => { [$($condition::<$index> as fn(&Search, &State) -> bool),*] };
+    ($condition:ident: $($index:literal)*) => { [$($condition::<S, $index> as fn(&Search<S>, &S::State) -> bool),*] };
 }
 
-fn holds<const INDEX: usize>(search: &Search, state: &State) -> bool {
+fn holds<S: Space, const INDEX: usize>(search: &Search<S>, state: &S::State) -> bool {
     let guarantee = Guarantee::VARIANTS[INDEX];
     let in_livelock = match &search.goal {
-        Goal::Breach(.., livelocks) if !livelocks.is_empty() && state.pinned.is_none() => {
-            let surveyed = State::reduced(state.world.clone(), state.faults_left, &search.rules);
-            livelocks.get(&surveyed.fingerprint()).copied().unwrap_or_default()
+        Goal::Breach(.., livelocks) if !livelocks.is_empty() => {
+            search.space.surveyed(state).and_then(|state| livelocks.get(&state))
         }
-        _ => Broken::default(),
+        _ => None,
     };
     let discovers = |verdict| {
         let sought = Broken::one(guarantee, verdict);
-        search.discovers(sought.0.into(), || {
-            state.world.broken.and(in_livelock).overlaps(sought)
-                || state.world.is_stalled_against(sought, &search.rules)
+        discovers(&search.breached, sought.0.into(), || {
+            in_livelock.is_some_and(|broken| broken.overlaps(sought))
+                || search.space.breaks(state, sought)
         })
     };
     match search.goal {
@@ -98,73 +125,62 @@ fn holds<const INDEX: usize>(search: &Search, state: &State) -> bool {
     }
 }
 
-fn reaches<const INDEX: usize>(search: &Search, state: &State) -> bool {
-    search.reaches(Landmark::VARIANTS[INDEX], &state.world)
+fn reaches<S: Space, const INDEX: usize>(search: &Search<S>, state: &S::State) -> bool {
+    search.reaches(Landmark::of(search.check.model)[INDEX], |landmark| S::shows(state, landmark))
 }
 
-impl Model for Search {
-    type State = State;
+impl<S: Space> Model for Search<S> {
+    type State = S::State;
     /// Working out which moves are worth making takes making them, so an action is its result.
-    type Action = State;
+    type Action = S::State;
 
-    fn init_states(&self) -> Vec<State> {
-        let (rules, faults) = (&self.rules, self.rules.check.faults);
-        let worlds = (0..rules.policies.len()).map(|policy| Box::new(World::new(rules, policy)));
-        match self.goal {
-            Goal::Everything(_) => {
-                worlds.map(|world| State::reduced(world, faults, rules)).collect()
-            }
-            Goal::Breach(..) => {
-                worlds.map(|world| State::literal(world, faults, None, rules)).collect()
-            }
-        }
+    fn init_states(&self) -> Vec<S::State> {
+        self.space.initial(matches!(self.goal, Goal::Breach(..)))
     }
 
-    fn actions(&self, state: &State, actions: &mut Vec<State>) {
+    fn actions(&self, state: &S::State, actions: &mut Vec<S::State>) {
         // stateright's own timeout does not stop one thread, and does not say that it struck.
         let has_found_breach =
-            matches!(self.goal, Goal::Breach(..)) && self.discovered.load(Relaxed) != 0;
+            matches!(self.goal, Goal::Breach(..)) && self.breached.load(Relaxed) != 0;
         if !has_found_breach && self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             return self.is_cut_short.store(true, Relaxed);
         }
-        self.rules.check.progress.fetch_add(1, Relaxed);
+        self.check.progress.fetch_add(1, Relaxed);
         match &self.goal {
             Goal::Everything(graph) => {
-                let passes = |world: &World| {
-                    Landmark::VARIANTS
-                        .iter()
-                        .for_each(|&landmark| _ = self.reaches(landmark, world))
+                let landmarks = Landmark::of(self.check.model);
+                let passes: Passes = &|is_shown| {
+                    landmarks.iter().for_each(|&landmark| _ = self.reaches(landmark, is_shown))
                 };
-                let edges = state.expand(&self.rules, actions, &passes);
-                if state.world.can_linger() {
-                    graph.add(state.fingerprint(), state.world.unsettled(), &edges);
+                let edges = self.space.expand(state, actions, passes);
+                if let Some(unsettled) = S::lingering(state) {
+                    graph.add(S::fingerprint(state), unsettled, &edges);
                 }
             }
-            Goal::Breach(..) => {
-                actions.extend(state.literal_successors(&self.rules).map(|(_, _, next)| next))
-            }
+            Goal::Breach(..) => self.space.expand_literally(state, actions),
         }
     }
 
-    fn next_state(&self, _state: &State, action: State) -> Option<State> {
+    fn next_state(&self, _state: &S::State, action: S::State) -> Option<S::State> {
         Some(action)
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        let monitors: [_; Guarantee::VARIANTS.len()] = conditions!(holds: 0 1 2 3 4 5);
-        let landmarks: [_; Landmark::VARIANTS.len()] =
+        let monitors: [_; Guarantee::VARIANTS.len()] = conditions!(holds: 0 1 2 3 4 5 6);
+        let landmarks =
             conditions!(reaches: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24);
         let always =
             |guarantee: Guarantee| Property::always(guarantee.into(), monitors[guarantee as usize]);
-        let sometimes =
-            |landmark: Landmark| Property::sometimes(landmark.into(), landmarks[landmark as usize]);
+        let sometimes = |(index, &landmark): (usize, &Landmark)| {
+            Property::sometimes(landmark.into(), landmarks[index])
+        };
         match self.goal {
             Goal::Breach(guarantee, ..) => vec![always(guarantee)],
             Goal::Everything(_) => {
                 // stateright stops once every property has a discovery, and this one never does.
                 let mut properties = vec![Property::always("explored", |_, _| true)];
-                properties.extend(Guarantee::VARIANTS.iter().copied().map(always));
-                properties.extend(Landmark::VARIANTS.iter().copied().map(sometimes));
+                properties.extend(self.check.model.guarantees().iter().copied().map(always));
+                properties.extend(Landmark::of(self.check.model).iter().enumerate().map(sometimes));
                 properties
             }
         }
@@ -172,34 +188,35 @@ impl Model for Search {
 }
 
 /// Explores every state. Depth first, since its frontier takes far less memory.
-pub(crate) fn survey(check: &Check) -> Survey {
-    let search = Search::new(check, Goal::Everything(Graph::default()));
+pub(crate) fn survey<S: Space>(check: &Check) -> Survey {
+    let search = Search::<S>::new(check, Goal::Everything(Graph::default()));
     let checker = search.checker().threads(check.threads).spawn_dfs().join();
-    let Search { goal: Goal::Everything(graph), discovered, is_cut_short, .. } = checker.model()
+    let Search { goal: Goal::Everything(graph), breached, reached, is_cut_short, .. } =
+        checker.model()
     else {
         unreachable!("the goal does not change")
     };
-    let discovered = discovered.load(Relaxed);
     let livelocks = graph.livelocks();
-    let breached = Broken((discovered % landmark_bit(Landmark::VARIANTS[0])) as u32);
-    let reached =
-        Landmark::VARIANTS.iter().filter(|&&landmark| discovered & landmark_bit(landmark) != 0);
+    let is_reached = |landmark: &Landmark| reached.load(Relaxed) >> *landmark as u32 & 1 == 1;
     Survey {
         complete: !is_cut_short.load(Relaxed),
         states: checker.unique_state_count(),
-        reached: reached.copied().collect(),
-        broken: livelocks.values().copied().fold(breached, Broken::and),
+        reached: Landmark::VARIANTS.iter().copied().filter(is_reached).collect(),
+        broken: livelocks
+            .values()
+            .copied()
+            .fold(Broken(breached.load(Relaxed) as u32), Broken::and),
         livelocks: Arc::new(livelocks),
     }
 }
 
 /// The states along a shortest path to a breach: breadth first, on one thread, for one property.
-pub(crate) fn shortest_path(
+pub(crate) fn shortest_path<S: Space>(
     check: &Check,
     guarantee: Guarantee,
     verdict: Verdict,
     livelocks: Arc<Livelocks>,
-) -> Option<Vec<State>> {
-    let search = Search::new(check, Goal::Breach(guarantee, verdict, livelocks));
+) -> Option<Vec<S::State>> {
+    let search = Search::<S>::new(check, Goal::Breach(guarantee, verdict, livelocks));
     search.checker().spawn_bfs().join().discovery(guarantee.into()).map(Path::into_states)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jobproof_checker::{Check, Landmark};
-use jobproof_model::designs::{Design, SHIPPED};
+use jobproof_model::designs::{Design, Model, SHIPPED};
 use jobproof_model::guarantees::{Guarantee, Verdict};
 use jobproof_model::lifecycle::ExecutorKind::{self, Blind, Findable, Held, Local};
 use jobproof_model::lifecycle::{Job, Status, StopResult};
@@ -33,7 +33,7 @@ fn state_counts_are_as_pinned() {
     };
     assert_eq!(
         [Held, Findable, Blind, Local].map(counts),
-        [[5914, 12392], [10102, 45640], [5474, 20673], [4078, 5324]]
+        [[5914, 12392], [10102, 45643], [5474, 20673], [4078, 5324]]
     );
 }
 
@@ -56,12 +56,16 @@ fn shipped_design_holds_what_each_kind_promises_and_reaches_every_landmark() {
                 found.scenario
             );
         }
-        for landmark in Landmark::VARIANTS {
+        for landmark in Landmark::of(Model::Job) {
             let is_reached =
                 faulty.reached.contains(landmark) || repeated.reached.contains(landmark);
             assert_eq!(is_reached, landmark.applies_to(kind), "{landmark} with {kind}");
         }
     }
+}
+
+fn bad_for_jobs() -> impl Iterator<Item = Check> {
+    Design::known_bad().map(Check::new).filter(|check| check.model == Model::Job)
 }
 
 fn unreduced(check: &Check) -> Check {
@@ -71,8 +75,8 @@ fn unreduced(check: &Check) -> Check {
 /// Bounds are nodes, faults, attempts and kinds of fault. Returns the designs that broke nothing.
 fn assert_agreement(bounds: &[(u8, u8, u8, Faults)]) -> Vec<&'static str> {
     let shipped = ExecutorKind::VARIANTS.iter().map(|&kind| shipped(kind, 1, 2));
-    let mut unbroken: Vec<_> = Design::known_bad().map(|design| design.name).collect();
-    for base in Design::known_bad().map(Check::new).chain(shipped) {
+    let mut unbroken: Vec<_> = bad_for_jobs().map(|check| check.design.name).collect();
+    for base in bad_for_jobs().chain(shipped) {
         for &(nodes, faults, attempts, fault_kinds) in bounds {
             let check = Check { nodes, faults, attempts, fault_kinds, ..base.clone() };
             let (reduced, unreduced) = (check.run(), unreduced(&check).run());
@@ -106,7 +110,7 @@ fn reduced_and_unreduced_checks_agree_at_wider_bounds() {
 
 #[test]
 fn reduction_makes_no_counterexample_longer() {
-    for check in Design::known_bad().map(Check::new) {
+    for check in bad_for_jobs() {
         for &guarantee in check.design.breaks {
             let length = |check: &Check| check.refute(guarantee).unwrap().scenario.steps.len();
             assert_eq!(length(&check), length(&unreduced(&check)), "{}", check.design.name);

@@ -6,23 +6,23 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use jobproof_checker::{Check, Landmark, Report};
+use jobproof_checker::{Check, Report};
+use jobproof_model::designs::Model;
 use jobproof_model::guarantees::Verdict;
 use jobproof_sim::Fault;
 use serde_json::{Value, json};
-use strum::VariantArray;
 
 use super::{Subject, exit_for, save, verdict_table};
 use crate::output::{Exit, Failure, Output, count, progress};
-use crate::values::{duration, new_file};
+use crate::values::{duration, new_file, one_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     subject: Subject,
-    /// What is modelled
-    #[arg(long, default_value = "job", value_parser = ["job"])]
-    model: String,
+    /// What is modelled [default: the design's own]
+    #[arg(long, value_parser = one_of::<Model>(), ignore_case = true)]
+    model: Option<Model>,
     /// How many nodes share the store
     #[arg(long, default_value_t = 2, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=8))]
     nodes: u8,
@@ -56,6 +56,7 @@ pub fn run(arguments: Arguments, output: Output) -> Result<Exit, Failure> {
     }
     let defaults = Check::new(subject.design);
     let check = Check {
+        model: arguments.model.unwrap_or(defaults.model),
         executor: subject.executor.unwrap_or(defaults.executor),
         nodes: arguments.nodes,
         faults: arguments.faults.unwrap_or(defaults.faults),
@@ -66,6 +67,17 @@ pub fn run(arguments: Arguments, output: Output) -> Result<Exit, Failure> {
         threads: subject.threads(),
         ..defaults
     };
+    if !check.design.models.contains(&check.model) {
+        return Err(Failure::bad_input(format!(
+            "the design {} has no {} model",
+            check.design.name, check.model
+        )));
+    } else if !check.is_modelled() {
+        return Err(Failure::bad_input(format!(
+            "the {} model has a held executor; `sim` covers the other kinds",
+            check.model
+        )));
+    }
     let report = run_with_progress(&check);
     output.print(&document(&check, &report), describe(&check, &report));
     let first = report
@@ -100,6 +112,7 @@ pub fn document(check: &Check, report: &Report) -> Value {
         .collect();
     json!({
         "design": check.design.name,
+        "model": check.model,
         "executor": check.executor,
         "nodes": check.nodes,
         "faults": check.faults,
@@ -115,7 +128,7 @@ pub fn document(check: &Check, report: &Report) -> Value {
 }
 
 fn modelled_faults(check: &Check) -> Vec<&'static str> {
-    let is_modelled = |fault: &Fault| Check::stand_in(*fault) == Some(*fault);
+    let is_modelled = |fault: &Fault| check.has_fault(*fault);
     check.fault_kinds.iter().filter(is_modelled).map(<&str>::from).collect()
 }
 
@@ -132,8 +145,9 @@ pub fn bounds(check: &Check) -> String {
 
 fn describe(check: &Check, report: &Report) -> String {
     let mut text = format!(
-        "{} on a {} executor: {}\nKinds of fault: {}\n{} {} states in {:.1} s.\n\n{}\n",
+        "{}, in the {} model, on a {} executor: {}\nKinds of fault: {}\n{} {} states in {:.1} s.\n\n{}\n",
         check.design.name,
+        check.model,
         check.executor,
         bounds(check),
         modelled_faults(check).join(", "),
@@ -142,11 +156,11 @@ fn describe(check: &Check, report: &Report) -> String {
         report.elapsed.as_secs_f64(),
         verdict_table(&report.verdicts),
     );
-    let is_missed = |landmark: &&Landmark| {
-        landmark.applies_to(check.executor) && !report.reached.contains(landmark)
-    };
-    let missed: Vec<&str> =
-        Landmark::VARIANTS.iter().filter(is_missed).map(|&landmark| landmark.into()).collect();
+    let missed: Vec<&str> = check
+        .landmarks()
+        .filter(|landmark| !report.reached.contains(landmark))
+        .map(Into::into)
+        .collect();
     if report.complete && !missed.is_empty() {
         text += &format!("\nNever reached within these bounds: {}.\n", missed.join(", "));
     }

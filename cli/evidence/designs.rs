@@ -10,6 +10,7 @@ pub fn run(output: Output) -> Exit {
         json!({
             "name": design.name,
             "summary": design.summary,
+            "models": design.models,
             "executors": design.executors,
             "breaks": design.breaks,
         })

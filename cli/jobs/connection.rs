@@ -12,6 +12,7 @@ use crate::values;
 
 /// Tells a job which data folder has the current address of its node.
 pub const NODE_FOLDER: &str = "JOBPROOF_NODE_FOLDER";
+const CREDENTIAL: &str = "JOBPROOF_CREDENTIAL";
 const URL_DEFAULT: &str = "http://127.0.0.1:7420";
 
 #[derive(clap::Args, Clone)]
@@ -46,10 +47,14 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+pub fn is_inside_job() -> bool {
+    variable(CREDENTIAL).is_some()
+}
+
 impl Connection {
     pub fn client(self) -> Result<Client, Failure> {
         let authorities = self.ca_cert.as_deref().map(values::read_text).transpose()?;
-        let credential = variable("JOBPROOF_CREDENTIAL");
+        let credential = variable(CREDENTIAL);
         // A job outlives its node, so it waits for the next one.
         let patience = self.patience.or(credential.as_ref().map(|_| Duration::MAX));
         let locate = move || match &credential {
@@ -84,6 +89,10 @@ impl Connection {
                 .or_else(|| folder_behind(&url(URL_DEFAULT).ok()?)),
         };
         let url = match (&self.server, &folder) {
+            // Another user may have the same port on another loopback address.
+            (Some(url), Some(folder)) if self.data.is_none() && url.scheme() == "http" => {
+                live_url(folder)?
+            }
             (Some(url), _) => url.as_str().trim_end_matches('/').to_owned(),
             (None, Some(folder)) => live_url(folder)?,
             (None, None) => URL_DEFAULT.into(),

@@ -49,6 +49,8 @@ pub struct JobFlags {
     /// An executor from a node's config file [default: process]
     #[arg(long, value_name = "NAME")]
     executor: Option<String>,
+    #[arg(hide = true)]
+    stray: Vec<String>,
     /// The program and its arguments. No shell reads them
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -81,6 +83,11 @@ impl JobFlags {
         outer: Definition,
         check: impl Fn(&Definition) -> Result<(), BadDefinition>,
     ) -> Result<Definition, Failure> {
+        if let Some(word) = self.stray.first() {
+            return Err(Failure::bad_input(format!(
+                "unexpected {word:?}; a command comes after --, and a job file after --file"
+            )));
+        }
         let from_file = self.file.as_deref().map(toml_file::read::<Definition>).transpose()?;
         let has_placeholders = from_file.is_some() || !self.set.is_empty();
         let flags = Definition {

@@ -1,5 +1,6 @@
 //! Shows a job's output as it comes, and waits for its end.
 
+use std::collections::HashSet;
 use std::io::{self, ErrorKind, Write};
 
 use jobproof_manager::http::Client;
@@ -8,7 +9,7 @@ use jobproof_manager::log::Stream;
 use jobproof_manager::{AttemptId, Status};
 
 use super::show;
-use crate::output::{Exit, Failure, Output};
+use crate::output::{Exit, Failure, Output, remark};
 
 /// Where the two streams of a job go.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,12 +22,12 @@ pub enum Sink {
 
 impl Sink {
     /// Whether anybody still reads.
-    fn write(self, piece: &Piece) -> Result<bool, Failure> {
+    pub fn write(self, piece: &Piece) -> Result<bool, Failure> {
         if piece.dropped > 0 {
-            eprintln!(
-                "jobproof: about {} of output were dropped here, to keep the log within its size",
+            remark(format!(
+                "about {} of output were dropped here, to keep the log within its size",
                 bytesize::ByteSize(piece.dropped)
-            );
+            ));
         }
         let written = match (self, piece.stream) {
             (Self::Stdout, _) | (Self::Alike, Stream::Stdout) => {
@@ -44,13 +45,46 @@ impl Sink {
     }
 }
 
-/// Passes on an attempt's log: up to its end if `waits`, and otherwise what there is now. Returns
-/// `false` as soon as `take` does.
-pub async fn read_log(
+/// Says whether it wants more.
+type Taker<'a> = &'a mut dyn FnMut(&Piece) -> Result<bool, Failure>;
+
+/// Passes on an attempt's output: up to its end if `waits`, and otherwise what there is now. That
+/// of a batch job is its children's, one after another. Returns `false` as soon as `take` does.
+pub async fn read_output(
+    client: &Client,
+    job: &JobView,
+    number: u32,
+    waits: bool,
+    take: Taker<'_>,
+) -> Result<bool, Failure> {
+    let index = (number as usize).wrapping_sub(1);
+    if job.steps.is_empty() || index >= job.attempts.len() {
+        return read_log(client, AttemptId { job: job.id, number }, waits, take).await;
+    }
+    let (mut job, mut seen) = (job.clone(), HashSet::new());
+    loop {
+        let known = seen.len();
+        for child in &job.children {
+            for own in child.attempts.iter().filter(|own| own.parent_attempt == Some(number)) {
+                let attempt = AttemptId { job: child.id, number: own.number };
+                if seen.insert(attempt) && !read_log(client, attempt, waits, take).await? {
+                    return Ok(false);
+                }
+            }
+        }
+        job = match job.attempts[index].status.has_ended() || !waits {
+            true => return Ok(true),
+            false if seen.len() > known => client.job(job.id).await?,
+            false => client.poll(job.id, Some(job.version)).await?,
+        };
+    }
+}
+
+async fn read_log(
     client: &Client,
     attempt: AttemptId,
     waits: bool,
-    mut take: impl FnMut(&Piece) -> Result<bool, Failure>,
+    take: Taker<'_>,
 ) -> Result<bool, Failure> {
     let mut from = 0;
     loop {
@@ -67,36 +101,28 @@ pub async fn read_log(
     }
 }
 
-pub async fn print_log(
-    client: &Client,
-    attempt: AttemptId,
-    waits: bool,
-    sink: Sink,
-) -> Result<bool, Failure> {
-    read_log(client, attempt, waits, |piece| sink.write(piece)).await
-}
-
-/// Shows the output of this attempt and of those that follow. Returns the job once it has ended,
+/// Shows the output of the latest attempt and of those that follow. Returns the job once it has ended,
 /// or `None` if nobody reads any more.
 pub async fn follow(
     client: &Client,
-    mut attempt: AttemptId,
+    mut job: JobView,
     sink: Sink,
 ) -> Result<Option<JobView>, Failure> {
-    while print_log(client, attempt, true, sink).await? {
-        let job = client.job(attempt.job).await?;
+    let mut attempt = job.latest_id();
+    while read_output(client, &job, attempt.number, true, &mut |piece| sink.write(piece)).await? {
+        job = client.job(attempt.job).await?;
         if job.latest_id() == attempt {
             return Ok(Some(job));
         }
         let ended = &job.attempts[attempt.number as usize - 1];
         attempt.number += 1;
-        eprintln!(
-            "jobproof: attempt {} of job {} {}; attempt {} follows",
+        remark(format!(
+            "attempt {} of job {} {}; attempt {} follows",
             ended.number,
             job.id,
             show::outcome(ended),
             attempt.number
-        );
+        ));
     }
     Ok(None)
 }
@@ -105,7 +131,7 @@ pub async fn follow(
 pub async fn see_through(client: &Client, job: JobView, output: Output) -> Result<Exit, Failure> {
     let sink = if output.json { Sink::Stderr } else { Sink::Alike };
     let waiting = async {
-        match follow(client, job.latest_id(), sink).await? {
+        match follow(client, job.clone(), sink).await? {
             Some(ended) => Ok(ended),
             None => Ok(client.wait(job.id).await?),
         }
@@ -120,14 +146,14 @@ pub async fn see_through(client: &Client, job: JobView, output: Output) -> Resul
     let ended = tokio::select! {
         ended = waiting => ended.map_err(left)?,
         _ = tokio::signal::ctrl_c() => {
-            eprintln!("jobproof: job {} goes on; `jobproof stop {0}` stops it", job.id);
+            remark(format!("job {} goes on; `jobproof stop {0}` stops it", job.id));
             return Ok(Exit::INTERRUPTED);
         }
     };
     if output.json {
         output.print(&ended, "");
     } else if ended.latest().status != Status::Succeeded {
-        eprintln!("jobproof: {}", show::summary(&ended));
+        remark(show::summary(&ended));
     }
     Ok(exit_of(&ended))
 }

@@ -5,16 +5,17 @@ mod definition;
 mod follow;
 mod show;
 mod template;
+mod tree;
 
 pub use connection::{Connection, NODE_FOLDER};
 use definition::JobFlags;
 use follow::Sink;
-use jobproof_manager::http::Client;
-use jobproof_manager::http::wire::{JobList, ListQuery, StopAnswer};
+use jobproof_manager::http::wire::{JobList, ListQuery, Piece, StopAnswer};
+use jobproof_manager::http::{Client, ClientError};
 use jobproof_manager::{AttemptId, JobId, Status};
 use serde_json::json;
 
-use crate::output::{Exit, Failure, Output};
+use crate::output::{Exit, Failure, Output, remark};
 use crate::values;
 
 /// A command's own arguments, and those that find the node.
@@ -46,6 +47,8 @@ pub enum Command {
     Logs(Remote<Logs>),
     /// List the nodes that share the store
     Nodes(Remote<Nothing>),
+    /// Inside a job: commit its progress. Exits 1 if the job is to end
+    Checkpoint(Remote<Checkpoint>),
     /// Keep jobs with placeholders in the store
     Template(Remote<Template>),
 }
@@ -68,7 +71,7 @@ pub struct Stop {
     /// Return only once the job has ended
     #[arg(long)]
     wait: bool,
-    /// Give up on an unreachable host: the attempt is lost, and is still stopped if the host returns
+    /// Give up on an unreachable host. This kills no sooner: the attempt is recorded as lost, and is still stopped if the host returns
     #[arg(long)]
     force: bool,
 }
@@ -76,6 +79,9 @@ pub struct Stop {
 #[derive(clap::Args)]
 pub struct Restart {
     id: JobId,
+    /// The attempt to follow, so that the same command again adds no second one [default: the latest]
+    #[arg(long, value_name = "N")]
+    after: Option<u32>,
     /// Lay this over the values of the last attempt
     #[arg(long, value_name = "NAME=VALUE", value_parser = values::pair::<String>)]
     set: Vec<(String, String)>,
@@ -113,6 +119,13 @@ pub struct Logs {
     /// This attempt alone [default: the latest]
     #[arg(long, value_name = "N")]
     attempt: Option<u32>,
+}
+
+#[derive(clap::Args)]
+pub struct Checkpoint {
+    /// The next attempt finds it in JOBPROOF_CHECKPOINT
+    #[arg(allow_hyphen_values = true)]
+    value: String,
 }
 
 #[derive(clap::Args)]
@@ -154,6 +167,8 @@ pub fn run(command: Command, output: Output) -> Result<Exit, Failure> {
         Command::Logs(remote) => {
             remote.with(async |arguments, client| logs(arguments, client, output).await)
         }
+        Command::Checkpoint(remote) => remote
+            .with(async |Checkpoint { value }, client| checkpoint(&value, client, output).await),
         Command::Abandon(remote) => remote.with(async |OneJob { id }, client| {
             let job = client.abandon(id).await?;
             output.print(&job, show::summary(&job));
@@ -186,8 +201,10 @@ async fn submit(
     output: Output,
 ) -> Result<Exit, Failure> {
     let job = client.submit(&job.job(template)?).await?;
-    if job.reason.is_some() && !job.status.has_ended() {
-        eprintln!("jobproof: {}", show::summary(&job));
+    if job.status.has_ended() && !wait {
+        remark(format!("nothing new runs for this key: {}", show::summary(&job)));
+    } else if job.reason.is_some() && !job.status.has_ended() {
+        remark(show::summary(&job));
     }
     if wait {
         return follow::see_through(client, job, output).await;
@@ -204,7 +221,7 @@ async fn stop(
     let StopAnswer { result, mut job } = client.stop(id, force).await?;
     if wait && !job.status.has_ended() {
         if job.reason.is_some() {
-            eprintln!("jobproof: {}", show::summary(&job));
+            remark(show::summary(&job));
         }
         job = client.wait(id).await?;
     }
@@ -214,16 +231,28 @@ async fn stop(
 }
 
 async fn restart(
-    Restart { id, set, wait }: Restart,
+    Restart { id, after, set, wait }: Restart,
     client: &Client,
     output: Output,
 ) -> Result<Exit, Failure> {
     let values = set.into_iter().map(|(name, value)| (name.into(), value)).collect();
-    let job = client.restart(client.job(id).await?.latest_id(), values).await?;
+    let number = match after {
+        Some(number) => number,
+        None => client.job(id).await?.latest().number,
+    };
+    let job = client.restart(AttemptId { job: id, number }, values).await.map_err(|error| {
+        let is_open = matches!(error, ClientError::Unanswered { .. });
+        let mut failure = Failure::from(error);
+        failure.message.extend(is_open.then(|| format!(" with --after {number}")));
+        failure
+    })?;
     if wait {
         return follow::see_through(client, job, output).await;
     }
-    output.print(&job, format!("attempt {} of {}", job.latest().number, show::summary(&job)));
+    output.print(
+        &job,
+        format!("attempt {} of job {id} {}", job.latest().number, show::outcome(job.latest())),
+    );
     Ok(Exit::DONE)
 }
 
@@ -252,7 +281,7 @@ async fn list(
     }
     output.print(&list, show::list(&list));
     if let Some(next) = list.next.filter(|_| !output.json) {
-        eprintln!("jobproof: there are more; add --before {next}, or raise --limit");
+        remark(format!("there are more; add --before {next}, or raise --limit"));
     }
     Ok(Exit::DONE)
 }
@@ -262,27 +291,41 @@ async fn logs(
     client: &Client,
     output: Output,
 ) -> Result<Exit, Failure> {
-    let attempt = match chosen {
-        Some(number) => AttemptId { job: id, number },
-        None => client.job(id).await?.latest_id(),
-    };
+    let job = client.job(id).await?;
+    let number = chosen.unwrap_or(job.latest().number);
     if output.json {
         let (mut bytes, mut dropped) = (Vec::new(), 0);
-        let keep = |piece: &jobproof_manager::http::wire::Piece| {
+        let mut keep = |piece: &Piece| {
             bytes.extend(&piece.base64);
             dropped += piece.dropped;
             Ok(true)
         };
-        follow::read_log(client, attempt, follow, keep).await?;
+        follow::read_output(client, &job, number, follow, &mut keep).await?;
         let text = String::from_utf8_lossy(&bytes);
-        output.print(
-            &json!({"id": id, "attempt": attempt.number, "output": text, "dropped": dropped}),
-            "",
-        );
+        output.print(&json!({"id": id, "attempt": number, "output": text, "dropped": dropped}), "");
     } else if follow && chosen.is_none() {
-        follow::follow(client, attempt, Sink::Stdout).await?;
+        follow::follow(client, job, Sink::Stdout).await?;
     } else {
-        follow::print_log(client, attempt, follow, Sink::Stdout).await?;
+        follow::read_output(client, &job, number, follow, &mut |piece| Sink::Stdout.write(piece))
+            .await?;
     }
     Ok(Exit::DONE)
+}
+
+async fn checkpoint(value: &str, client: &Client, output: Output) -> Result<Exit, Failure> {
+    if !connection::is_inside_job() {
+        return Err(Failure::bad_input(
+            "only a running job can commit a checkpoint, and JOBPROOF_CREDENTIAL is not set",
+        ));
+    }
+    // A stop sends SIGTERM to this process too, and the checkpoint in hand is to be kept.
+    #[cfg(unix)]
+    let _ignored = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate());
+    let answer = client.checkpoint(value).await?;
+    if output.json {
+        output.print(&answer, "");
+    } else if answer.stopping {
+        remark("the checkpoint is committed, and the job has been told to end");
+    }
+    Ok(if answer.stopping { Exit::NO } else { Exit::DONE })
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use jobproof_manager::Status;
 use jobproof_manager::http::wire::{AttemptView, JobList, JobView, NodeList};
 
+use super::tree;
 use crate::output::{printable, table};
 
 const LABEL_CHARS_MAX: usize = 60;
@@ -36,6 +37,9 @@ pub fn summary(job: &JobView) -> String {
         (status, Some(obstacle)) if !status.has_ended() => {
             format!("job {} is {status}: {obstacle}", job.id)
         }
+        (Status::Queued, _) if let [.., last, _] = &job.attempts[..] => {
+            format!("job {} is queued, after attempt {} {}", job.id, last.number, outcome(last))
+        }
         _ => format!("job {} {}", job.id, outcome(job.latest())),
     }
 }
@@ -49,13 +53,16 @@ pub fn job(job: &JobView) -> String {
     });
     let facts = [
         ("name", job.name.clone()),
+        ("part of", job.parent.map(|parent| format!("job {parent}"))),
+        ("partition", job.partition.map(|index| index.to_string())),
+        ("progress", tree::progress(job)),
         ("key", Some(job.key.clone())),
         ("template", job.template.clone()),
         ("command", latest.command.as_ref().map(shell_words::join)),
         ("folder", latest.cwd.clone()),
         ("env", Some(job.env.join(", ")).filter(|names| !names.is_empty())),
-        ("executor", Some(job.executor.clone())),
-        ("pool", Some(job.pool.clone())),
+        ("executor", Some(job.executor.clone()).filter(|_| job.steps.is_empty())),
+        ("pool", Some(job.pool.clone()).filter(|_| job.steps.is_empty())),
         ("retries", retries),
         ("timeout", job.timeout.map(duration)),
         ("handle", latest.handle.clone()),
@@ -68,12 +75,14 @@ pub fn job(job: &JobView) -> String {
         [time(happening.at), happening.attempt.to_string(), happening.what.clone(), node, why]
     });
     let heading = ["WHEN", "ATTEMPT", "WHAT", "NODE", "WHY"].map(String::from);
-    format!(
-        "{}\n\n{}\n\n{}",
-        summary(job),
-        table(facts),
-        table([heading].into_iter().chain(happenings))
-    )
+    let steps = (!job.steps.is_empty()).then(|| tree::draw(job));
+    let parts = [
+        Some(summary(job)),
+        Some(table(facts)),
+        steps,
+        Some(table([heading].into_iter().chain(happenings))),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join("\n\n")
 }
 
 pub fn list(list: &JobList) -> String {
@@ -92,9 +101,10 @@ pub fn list(list: &JobList) -> String {
             format!("{:.0}", job.queued_at),
             took.unwrap_or_default(),
             printable(&format!("{label:.LABEL_CHARS_MAX$}{more}")),
+            printable(&format!("{:.LABEL_CHARS_MAX$}", job.reason.as_deref().unwrap_or_default())),
         ]
     };
-    let heading = ["ID", "STATUS", "EXIT", "QUEUED", "TOOK", "JOB"].map(String::from);
+    let heading = ["ID", "STATUS", "EXIT", "QUEUED", "TOOK", "JOB", "WHY"].map(String::from);
     table([heading].into_iter().chain(list.jobs.iter().map(row)))
 }
 

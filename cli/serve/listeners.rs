@@ -37,7 +37,9 @@ impl Listeners {
         };
         let wanted = settings.listen.as_deref().unwrap_or(ADDRESS_DEFAULT);
         let cannot = |error: io::Error| {
-            let message = format!("cannot listen on {wanted}: {error}");
+            let message = format!(
+                "cannot listen on {wanted}: {error}; --listen takes an address such as 127.0.0.1:7421"
+            );
             if error.kind() == io::ErrorKind::AddrInUse {
                 Failure::refused("in-use", message)
             } else {

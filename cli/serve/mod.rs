@@ -91,11 +91,16 @@ async fn start(
     url: &str,
 ) -> Result<Manager, Failure> {
     check_name("node's name", name).map_err(Failure::bad_input)?;
-    let path = settings.store.unwrap_or_else(|| data.store());
+    let path = settings.store.clone().unwrap_or_else(|| data.store());
     if path.to_string_lossy().contains("://") {
         return Err(Failure::bad_input("the store must be the path of an SQLite file, not a URL"));
     }
-    let store = SqliteStore::open(path).map_err(Failure::bad_input)?;
+    let store = SqliteStore::open(&path).map_err(Failure::bad_input)?;
+    if settings.store.is_some() {
+        data.remember_store(&path)
+            .map_err(|error| Failure::bad_input(format!("cannot note the store: {error}")))?;
+    }
+    tracing::info!(data = %data.0.display(), store = %path.display(), "opened");
     let mut builder = Manager::builder(store).address(url).configure(|config| {
         config.name = name.into();
         config.pools.extend(settings.pools.iter().map(|(pool, &slots)| (pool.into(), slots)));

@@ -16,7 +16,7 @@ pub struct Settings {
     /// The folder for this node's executions, its token and its store [default: ~/.local/share/jobproof]
     #[arg(long, env = "JOBPROOF_DATA", value_name = "DIR")]
     pub data: Option<PathBuf>,
-    /// An SQLite file, which the nodes on one host may share [default: in the data folder]
+    /// An SQLite file, which the nodes on one host may share [default: the last one, or one in the data folder]
     #[arg(long, value_name = "PATH")]
     pub store: Option<PathBuf>,
     /// Port 0 takes any free port [default: 127.0.0.1:7420]

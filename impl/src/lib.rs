@@ -19,6 +19,7 @@
 //! # Ok(()) }
 //! ```
 
+pub mod chunk;
 pub mod command;
 pub mod credential;
 pub mod definition;
@@ -31,9 +32,10 @@ pub mod placeholders;
 mod runtime;
 pub mod store;
 
-pub use executor::handler::{HandlerResult, JobContext, Stopped};
+pub use executor::context::{JobContext, Stopped};
+pub use executor::handler::HandlerResult;
 pub use jobproof_model::lifecycle::{
-    self, AttemptId, Job, JobId, Refusal, Spec, Status, StopResult, Timestamp, Values,
+    self, AttemptId, Job, JobId, Refusal, Spec, Status, Step, StopResult, Timestamp, Values,
 };
 pub use runtime::{Builder, Error, LogRead, Manager, NodeInfo, Offer};
 

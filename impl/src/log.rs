@@ -24,7 +24,7 @@ pub struct Chunk {
 
 impl Chunk {
     /// About the most that one read of a log returns.
-    pub const BYTES_MAX: usize = 1 << 20;
+    pub const BYTES_MAX: usize = 128 << 10;
 
     /// One frame, which begins at `offset` and holds under 4 GiB.
     pub fn frame(offset: u64, stream: Stream, bytes: &[u8]) -> Self {

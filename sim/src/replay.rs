@@ -16,7 +16,7 @@ use strum::VariantArray;
 use crate::StoreKind;
 use crate::run::{Happening, Host, Late, LateCall, Message, Simulation};
 use crate::scenario::{Action, Fate, Line, NodeName, Scenario, Step, Story};
-use crate::scene::profile;
+use crate::scene::{checkpoint, profile};
 
 /// What a replay showed.
 #[derive(Clone, Debug)]
@@ -123,10 +123,16 @@ impl<'a> Player<'a> {
                 let ticket = self.waiting(host, step).ok_or_else(|| self.instead(host, step))?;
                 self.answer(host, ticket, step);
             }
+            // A node that ends a child looks at the parent unasked.
+            (Action::Look, _) if let Some(ticket) = self.waiting(host, step) => {
+                self.answer(host, ticket, step)
+            }
             _ => self.begin(host, step)?,
         }
         let world = &mut self.simulation.world;
-        let events = world.events.drain(..).map(|(_, event)| event).collect();
+        let own =
+            world.events.drain(..).filter(|&(subject, _)| world.subjects[subject].key == step.job);
+        let events = own.map(|(_, event)| event).collect();
         self.story.lines.push(Line { step: step.clone(), events });
         world.breaches.drain(..).for_each(|(_, breach)| self.story.add_breach(breach, false));
         Ok(())
@@ -172,7 +178,7 @@ impl<'a> Player<'a> {
             return Err(self.instead(host, step));
         }
         self.collect(host);
-        if step.action != Action::Submit {
+        if !matches!(step.action, Action::Submit | Action::Checkpoint) {
             self.answer(host, ticket, step);
         }
         Ok(())
@@ -187,12 +193,15 @@ impl<'a> Player<'a> {
         let attempt = || job().map(|job| AttemptId { job, number: step.attempt });
         Ok(match step.action {
             Action::Submit => {
-                let policy = self.scenario.jobs.get(&step.job).copied().unwrap_or_default();
+                let policy = self.scenario.jobs.get(&step.job).cloned().unwrap_or_default();
                 Task::Submit { key: step.job.clone(), spec: Arc::new(policy.spec()) }
             }
             Action::Restart => Task::restart(attempt()?),
             Action::Abandon => Task::Abandon(job()?),
             Action::Look => Task::Drive(attempt()?),
+            Action::Checkpoint => {
+                Task::Checkpoint(job()?, checkpoint(step.attempt, step.number.into()))
+            }
             Action::Expire => Task::Expire(job()?),
             Action::Sweep => {
                 let (subject, index) = self.execution(step)?;

@@ -6,7 +6,7 @@ use jobproof_model::lifecycle::Name;
 
 use crate::StoreKind;
 use crate::replay::Player;
-use crate::scenario::{Action, Fate, NodeName, Policy, Scenario, Step};
+use crate::scenario::{Action, Fate, NodeName, Scenario, Step, root_name};
 
 struct Shrinker {
     best: Scenario,
@@ -26,13 +26,15 @@ pub(crate) fn shrink(
     design: &'static Design,
     store: StoreKind,
 ) -> Option<Scenario> {
-    let steps = run.steps.iter().filter(|step| step.job == *job || step.action == Action::Crash);
+    let job = root_name(job);
+    let steps =
+        run.steps.iter().filter(|step| root_name(&step.job) == job || step.action == Action::Crash);
     let alone = Scenario {
         breaks: vec![guarantee],
         jobs: run
             .jobs
             .get_key_value(job)
-            .map(|(key, policy)| (key.clone(), *policy))
+            .map(|(key, policy)| (key.clone(), policy.clone()))
             .into_iter()
             .collect(),
         steps: steps.cloned().collect(),
@@ -100,10 +102,7 @@ impl Shrinker {
         ];
         let mut changed = self.try_change(|scenario| scenario.jobs.clear());
         changed |= self.try_change(|scenario| {
-            scenario
-                .jobs
-                .values_mut()
-                .for_each(|policy| *policy = Policy { timeout_ms: None, ..*policy });
+            scenario.jobs.values_mut().for_each(|policy| policy.timeout_ms = None);
         });
         for simplify in simplifications {
             changed |= self.try_change(|scenario| scenario.steps.iter_mut().for_each(simplify));

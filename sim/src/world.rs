@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use strum::{Display, EnumString, VariantArray};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::scenario::child_name;
 use crate::scene::{Log, Manner, Scene};
 
 /// The store that simulated nodes use. SQLite is kept in memory.
@@ -37,7 +38,9 @@ pub enum StoreKind {
 /// The work submitted under one key. Once retention has deleted its job, the key is free, and
 /// using it again makes a new subject.
 pub(crate) struct Subject {
+    /// For a child: its parent's, its step, and its partition if it has one, as in `j1/s2/0`.
     pub key: Name,
+    pub parent: Option<usize>,
     pub scene: Scene,
     /// As the last confirmed write left it.
     pub record: Option<Job>,
@@ -147,15 +150,33 @@ impl World {
                 match write {
                     Write::Insert(job) => {
                         let id = *inserted.next().expect("each insert gets an id");
-                        let subject = self.subject_for(&job.key);
+                        let parent = job.spec.place.map(|place| self.by_id[&place.parent]);
+                        let key = parent
+                            .map_or(job.key.clone(), |at| child_name(&self.subjects[at].key, &job));
+                        let subject = self.subject_for(&key);
+                        self.subjects[subject].parent = parent;
                         assert!(
                             self.by_id.insert(id, subject).is_none(),
                             "the store reused id {id}"
                         );
                         self.set_record(subject, Some(Job { id, ..job }));
                     }
-                    Write::Update(job) => self.set_record(self.by_id[&job.id], Some(job)),
-                    Write::Delete(id, _) => self.set_record(self.by_id[&id], None),
+                    Write::Update(job) => self.change_record(job.id, |old| Job {
+                        checkpoints: old.checkpoints.clone(),
+                        ..job
+                    }),
+                    Write::Checkpoint(id, checkpoint) => self.change_record(id, |old| Job {
+                        checkpoints: old.checkpoints_with(&checkpoint).unwrap_or(vec![checkpoint]),
+                        ..old.clone()
+                    }),
+                    Write::Delete(id, _) => {
+                        let root = self.by_id[&id];
+                        for subject in root..self.subjects.len() {
+                            if subject == root || self.subjects[subject].parent == Some(root) {
+                                self.set_record(subject, None);
+                            }
+                        }
+                    }
                 }
             }
         }
@@ -213,6 +234,7 @@ impl World {
                 let scene = Scene::new(self.kind);
                 self.subjects.push(Subject {
                     key: key.clone(),
+                    parent: None,
                     scene,
                     record: None,
                     has_expired: false,
@@ -223,8 +245,22 @@ impl World {
         )
     }
 
+    fn change_record(&mut self, id: JobId, change: impl FnOnce(&Job) -> Job) {
+        let subject = self.by_id[&id];
+        let new = change(
+            self.subjects[subject].record.as_ref().expect("only a job on record is changed"),
+        );
+        self.set_record(subject, Some(new));
+    }
+
     fn set_record(&mut self, subject: usize, new: Option<Job>) {
         let old = self.subjects[subject].record.take();
+        if let (Some(parent), Some(new)) = (self.subjects[subject].parent, &new) {
+            self.with_scene(parent, |scene, log| scene.child_changed(old.as_ref(), new, log));
+            let [parent, child] =
+                self.subjects.get_disjoint_mut([parent, subject]).expect("they differ");
+            child.scene.ledger.inherit_requests(&parent.scene.ledger);
+        }
         self.with_scene(subject, |scene, log| {
             scene.record_changed(old.as_ref(), new.as_ref(), log)
         });

@@ -32,9 +32,10 @@ fn bad_file_is_refused_with_its_line_or_its_cause_and_nothing_is_stored() {
     let node = home.serve("a", "");
     for (text, words) in [
         ("command = ['true']\r\n\r\nretrys = 2\r\n", "job.toml, line 3: unknown field `retrys`"),
-        ("command = 'echo hi'", "line 1: invalid type"),
+        ("command = 'echo hi'", "line 1: expected a list"),
         ("command = ['true']\ntimeout = 'soon'", "line 2"),
-        ("name = 'x'", "job.toml: the job has no `command`"),
+        ("name = 'x'", "job.toml: there is no `command`"),
+        ("command = ['true']\nenv = { A = '(hidden)' }", "put the real one back"),
         ("command = []", "the command is empty"),
         (
             "command = ['echo', '{{b}}', '{{a}}']\nenv = { C = '{{c}}' }",

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod api;
+mod batches;
 mod chaos;
 mod commands;
 mod executor_suite;

@@ -11,7 +11,7 @@ use crate::harness::{Home, Ran, eventually, is_alive, signal};
 /// cleared its environment and ignores SIGTERM. The supervisor comes last.
 const FAMILY: &str = r#"
     sleep 600 & child=$!
-    setsid sleep 600 & loner=$!
+    (ulimit -x unlimited; exec setsid sleep 600) & loner=$!
     (setsid env -i HOME=$HOME bash -c 'trap "" TERM; echo $$ > stubborn; exec sleep 600' &)
     until [ -s stubborn ]; do sleep 0.01; done
     echo $$ $child $loner $(cat stubborn) $PPID > pids

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Stdio;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 
@@ -18,6 +19,7 @@ fn assert_private(path: &Path) {
 #[test]
 fn files_are_for_their_owner_alone() {
     let home = Home::new();
+    home.write("jobs.db", "");
     let node = home.serve("a", "");
     node.script("", "echo secret; sleep 600");
     eventually("the log", || node.run("logs 1").ok() == "secret");
@@ -79,6 +81,20 @@ fn two_nodes_cannot_hold_one_data_folder() {
 }
 
 #[test]
+fn node_keeps_to_the_store_that_it_was_last_given() {
+    let home = Home::new();
+    home.serve("a", "").run("run --wait -- true").ok();
+    let mut node = home
+        .command("serve --data a --listen 127.0.0.1:0")
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    home.run("show 1 --data a --patience 30s").ok();
+    node.kill().and_then(|()| node.wait()).unwrap();
+}
+
+#[test]
 fn plain_http_off_loopback_is_refused() {
     Home::new().run("serve --listen 0.0.0.0:0").fails(2, "--behind-tls-proxy");
 }
@@ -131,7 +147,11 @@ fn locked_store_gives_an_error_and_sending_again_makes_one_job() {
 fn full_disk_gives_an_error_and_loses_nothing_that_was_acknowledged() {
     let home = Home::new();
     let mut serve = home.program("bash");
-    serve.args(["-c", "trap '' XFSZ; exec $0 serve --data a --listen 127.0.0.1:0 > up", JOBPROOF]);
+    serve.args([
+        "-c",
+        "trap '' XFSZ; exec $0 serve --data a --listen 127.0.0.1:0 > up 2> /dev/null",
+        JOBPROOF,
+    ]);
     let mut node = serve.spawn().unwrap();
     eventually("the node", || !home.read("up").is_empty());
     let limit = |current| {

@@ -6,15 +6,14 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use jobproof_model::lifecycle::Values;
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::context::{JobContext, Stopped};
 use super::{
-    AttemptId, CouldNotAsk, Created, Executor, ExecutorKind, Handle, Host, Name, News, Observation,
+    AttemptId, CouldNotAsk, Created, Executor, ExecutorKind, Handle, Host, Name, Observation,
     Outcome, Profile, Progress, Site, Timing, Work, async_trait,
 };
 use crate::wall_clock;
@@ -26,57 +25,13 @@ const MESSAGE_CHARS_MAX: usize = 2000;
 /// `Ok` is a success, even after a stop. An error is a failure, or after a stop, the stop.
 pub type HandlerResult = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
-/// What a handler knows of the attempt that it runs.
-#[derive(Clone, Debug)]
-pub struct JobContext {
-    attempt: AttemptId,
-    work: Work,
-    stop: CancellationToken,
-}
-
-/// The error that a handler returns when it gives up because of a stop or a timeout.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("stopped")]
-pub struct Stopped;
-
-impl JobContext {
-    pub fn attempt(&self) -> AttemptId {
-        self.attempt
-    }
-
-    pub fn key(&self) -> &str {
-        &self.work.key
-    }
-
-    pub fn input(&self) -> &str {
-        &self.work.spec.input
-    }
-
-    /// The spec's values, with those of any restarts laid over them.
-    pub fn values(&self) -> &Values {
-        &self.work.values
-    }
-
-    /// Completes when the job is told to stop, or times out. A handler that goes on for longer
-    /// than the spec's grace period is dropped at its next `await`.
-    pub async fn stopped(&self) -> Stopped {
-        self.stop.cancelled().await;
-        Stopped
-    }
-
-    /// An error once the job has been told to stop: for `?` between pieces of work.
-    pub fn check_stop(&self) -> Result<(), Stopped> {
-        if self.stop.is_cancelled() { Err(Stopped) } else { Ok(()) }
-    }
-}
-
 type Function = Arc<dyn Fn(JobContext) -> BoxFuture<'static, HandlerResult> + Send + Sync>;
 
 /// Runs one function, as tokio tasks. Dropping it drops them.
 pub struct Handler {
     name: Name,
     function: Function,
-    news: Option<News>,
+    host: Host,
     table: Mutex<Table>,
 }
 
@@ -95,7 +50,7 @@ impl Handler {
         R: Future<Output = HandlerResult> + Send + 'static,
     {
         let function: Function = Arc::new(move |context| function(context).boxed());
-        Self { name: name.into(), function, news: None, table: Mutex::default() }
+        Self { name: name.into(), function, host: Host::detached(), table: Mutex::default() }
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
@@ -103,7 +58,7 @@ impl Handler {
     }
 
     fn spawn(&self, entry: &mut Entry) {
-        let (function, news) = (self.function.clone(), self.news.clone());
+        let (function, news) = (self.function.clone(), self.host.news.clone());
         let (context, seen) = (entry.context.clone(), entry.seen.clone());
         let started_at = Some(wall_clock());
         seen.send_replace(Observation {
@@ -112,14 +67,14 @@ impl Handler {
             finished_at: None,
         });
         entry.task = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            let attempt = context.attempt;
+            let attempt = context.attempt();
             let progress = run(function, context).await;
             seen.send_replace(Observation {
                 progress,
                 started_at,
                 finished_at: Some(wall_clock()),
             });
-            news.inspect(|news| news(attempt));
+            news(attempt);
         })));
     }
 }
@@ -157,11 +112,11 @@ impl Executor for Handler {
     }
 
     fn attach(&mut self, host: Host) {
-        self.news = Some(host.news);
+        self.host = host;
     }
 
     async fn prepare(&self, attempt: AttemptId, work: Work) -> Result<Created, CouldNotAsk> {
-        let context = JobContext { attempt, work, stop: CancellationToken::new() };
+        let context = JobContext::new(attempt, work, self.host.saver.clone());
         let entry =
             Entry { context, seen: watch::Sender::new(Progress::Pending.into()), task: None };
         // Not a counter: two nodes that race for an attempt must not have the same handle.
@@ -185,7 +140,7 @@ impl Executor for Handler {
     }
 
     async fn list(&self) -> Result<Vec<(AttemptId, Handle)>, CouldNotAsk> {
-        let listed = |(handle, entry): (&Handle, &Entry)| (entry.context.attempt, handle.clone());
+        let listed = |(handle, entry): (&Handle, &Entry)| (entry.context.attempt(), handle.clone());
         Ok(self.table().iter().map(listed).collect())
     }
 

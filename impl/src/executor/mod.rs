@@ -1,5 +1,6 @@
 //! The port to whatever runs jobs.
 
+pub(crate) mod context;
 pub mod handler;
 #[cfg(target_os = "linux")]
 pub mod process;
@@ -8,7 +9,9 @@ pub mod suite;
 use std::sync::Arc;
 
 pub use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 pub use jobproof_model::lifecycle::{AttemptId, ExecutorKind, Handle, Name, Outcome, Site, Timing};
+use jobproof_model::lifecycle::{Checkpoint, JobId};
 use jobproof_model::protocol::{ExecutorCall, Operation, Reply};
 pub use jobproof_model::protocol::{Observation, Profile, Progress, Work};
 
@@ -30,10 +33,15 @@ pub enum Created {
 /// waits.
 pub type News = Arc<dyn Fn(AttemptId) + Send + Sync>;
 
+/// Commits a checkpoint through the node, for an execution that lives in it.
+pub type Saver =
+    Arc<dyn Fn(JobId, Checkpoint) -> BoxFuture<'static, Result<(), crate::Error>> + Send + Sync>;
+
 /// What an executor is told of the node that has it.
 #[derive(Clone)]
 pub struct Host {
     pub news: News,
+    pub saver: Saver,
     pub store: Identity,
     /// How much of the end of an attempt's log is kept.
     pub log_bytes_max: u64,
@@ -42,23 +50,30 @@ pub struct Host {
 impl Host {
     pub const LOG_BYTES_DEFAULT: u64 = 16 << 20;
 
-    /// A host for tests, which has a store of its own and ignores news.
+    /// A host for tests, which has a store of its own and ignores news and checkpoints.
     pub fn detached() -> Self {
         Self {
             news: Arc::new(drop),
+            saver: Arc::new(|_, _| Box::pin(async { Ok(()) })),
             store: Identity::random(),
             log_bytes_max: Self::LOG_BYTES_DEFAULT,
         }
     }
 
     /// The variables that tell a program which attempt it is.
-    pub fn job_environment(&self, attempt: AttemptId) -> Vec<(String, String)> {
+    pub fn job_environment(&self, attempt: AttemptId, work: &Work) -> Vec<(String, String)> {
+        let place = work.spec.place;
+        let partition = place.and_then(|place| place.partition);
         let variables = [
-            ("JOBPROOF_JOB", attempt.job.to_string()),
-            ("JOBPROOF_ATTEMPT", attempt.number.to_string()),
-            ("JOBPROOF_CREDENTIAL", self.store.credential(attempt)),
+            ("JOBPROOF_JOB", Some(attempt.job.to_string())),
+            ("JOBPROOF_ATTEMPT", Some(attempt.number.to_string())),
+            ("JOBPROOF_CREDENTIAL", Some(self.store.credential(attempt))),
+            ("JOBPROOF_PARENT", place.map(|place| place.parent.to_string())),
+            ("JOBPROOF_PARTITION", partition.map(|partition| partition.index.to_string())),
+            ("JOBPROOF_PARTITIONS", partition.map(|partition| partition.of.to_string())),
+            ("JOBPROOF_CHECKPOINT", work.checkpoint.clone()),
         ];
-        variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
+        variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
     }
 }
 

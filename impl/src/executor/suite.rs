@@ -152,6 +152,7 @@ impl<'a, S: Subject> Trial<'a, S> {
         let work = Work {
             key: format!("suite-{}", self.attempt.job).into(),
             values: spec.values.clone(),
+            checkpoint: None,
             spec,
         };
         let created = match executor.profile().kind.is_one_shot() {

@@ -17,6 +17,16 @@ pub(super) enum Caller {
 pub(super) struct Operator;
 
 impl Caller {
+    pub fn attempt(self) -> Result<AttemptId, ApiError> {
+        match self {
+            Self::Attempt(attempt) => Ok(attempt),
+            Self::Operator => {
+                Err(Code::Forbidden
+                    .because("only a running job can do this, with its own credential"))
+            }
+        }
+    }
+
     pub fn check_reach(self, job: JobId) -> Result<(), ApiError> {
         match self {
             Self::Attempt(attempt) if attempt.job != job => Err(out_of_reach()),

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 
 use super::error::ErrorBody;
 use super::wire::{
-    JobList, JobView, ListQuery, LogPage, LogQuery, NodeList, RestartRequest, StopAnswer,
-    StopRequest, TemplateList, TemplateView, WaitQuery,
+    CheckpointAnswer, CheckpointRequest, JobList, JobView, ListQuery, LogPage, LogQuery, NodeList,
+    RestartRequest, StopAnswer, StopRequest, TemplateList, TemplateView, WaitQuery,
 };
 use super::{ApiError, BODY_BYTES_MAX, Code, IDEMPOTENCY_KEY};
 use crate::Values;
@@ -84,7 +84,11 @@ impl Client {
             );
         }
         Ok(Self {
-            http: http.connect_timeout(Duration::from_secs(5)).build().map_err(unusable)?,
+            http: http
+                .pool_idle_timeout(Duration::from_secs(5))
+                .connect_timeout(Duration::from_secs(5))
+                .build()
+                .map_err(unusable)?,
             locate: Arc::new(locate),
             patience: Duration::from_secs(30),
             first_contact: FIRST_CONTACT,
@@ -120,12 +124,31 @@ impl Client {
     /// Waits until the job has ended, with no retry left to run.
     pub async fn wait(&self, id: JobId) -> Result<JobView, ClientError> {
         loop {
-            let query = WaitQuery { wait: Some(LONG_POLL) };
-            let build =
-                |request: RequestBuilder| request.query(&query).timeout(LONG_POLL + ANSWER_TIME);
-            let job: JobView = self.send(Method::GET, &format!("jobs/{id}"), build).await?;
+            let job = self.poll(id, None).await?;
             if job.status.has_ended() {
                 return Ok(job);
+            }
+        }
+    }
+
+    /// The job once it has ended or is past `version`, or as it is after a while.
+    pub async fn poll(&self, id: JobId, version: Option<u64>) -> Result<JobView, ClientError> {
+        let query = WaitQuery { wait: Some(LONG_POLL), version };
+        let build =
+            |request: RequestBuilder| request.query(&query).timeout(LONG_POLL + ANSWER_TIME);
+        self.send(Method::GET, &format!("jobs/{id}"), build).await
+    }
+
+    /// For a client that has a job's credential as its token.
+    pub async fn checkpoint(&self, value: &str) -> Result<CheckpointAnswer, ClientError> {
+        loop {
+            let last: CheckpointAnswer =
+                self.send(Method::GET, "checkpoint", |request| request).await?;
+            let body = sized(&CheckpointRequest { number: last.number + 1, value: value.into() })?;
+            match self.send(Method::POST, "checkpoint", |request| request.body(body.clone())).await
+            {
+                Err(ClientError::Refused(refusal)) if refusal.code == Code::CheckpointPassed => {}
+                answer => return answer,
             }
         }
     }
@@ -213,6 +236,16 @@ impl Client {
                     was_sent |= method != Method::GET;
                     self.has_reached.store(true, Ordering::Relaxed);
                     cause
+                }
+                // What has changed since the first try says nothing of what that one did.
+                Err(ClientError::Refused(refusal))
+                    if was_sent
+                        && !matches!(refusal.code, Code::CheckpointPassed | Code::Superseded) =>
+                {
+                    return Err(ClientError::Unanswered {
+                        cause: format!("a second try was refused: {refusal}"),
+                        key: None,
+                    });
                 }
                 answer => {
                     self.has_reached.store(true, Ordering::Relaxed);

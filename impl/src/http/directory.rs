@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jobproof_model::lifecycle::{Attempt, AttemptId, Job, NodeId, Reason, Site, Status};
 
 use super::timeline::{self, shown_time};
-use super::wire::{AttemptView, JobView, NodeView};
+use super::wire::{AttemptView, JobView, NodeView, StepView};
 use crate::command::Command;
 use crate::definition::template_of;
 use crate::{NodeInfo, Offer};
@@ -63,6 +63,20 @@ impl Directory {
         by_name.into_values().map(view).collect()
     }
 
+    /// A stop of the parent shows on a live child at once, though it takes a moment to pass it on.
+    pub fn view_under(&self, child: &Job, parent: &Job) -> JobView {
+        let mut view = self.view(child);
+        let under = child.parent().and_then(|id| parent.attempt(id.number));
+        if !child.has_ended() && under.is_some_and(|under| under.stop.is_some()) {
+            view.status = Status::Stopping;
+            view.attempts
+                .last_mut()
+                .into_iter()
+                .for_each(|latest| latest.status = Status::Stopping);
+        }
+        view
+    }
+
     pub fn view(&self, job: &Job) -> JobView {
         let (spec, command) = (&*job.spec, Command::of(&job.spec).ok());
         let view = |(id, attempt)| self.attempt_view(job, id, attempt, command.as_ref());
@@ -70,6 +84,12 @@ impl Directory {
         let latest = &attempts[attempts.len() - 1];
         JobView {
             id: job.id,
+            version: job.version.0,
+            parent: spec.place.map(|place| place.parent),
+            partition: spec
+                .place
+                .and_then(|place| place.partition)
+                .map(|partition| partition.index),
             name: spec.name.as_deref().map(Into::into),
             key: job.key.to_string(),
             status: job.status(),
@@ -88,6 +108,14 @@ impl Directory {
             backoff: spec.backoff,
             timeout: spec.timeout,
             grace: spec.grace,
+            restartable: spec.restartable,
+            checkpoint: job.checkpoints.last().and_then(|last| last.value.clone()),
+            steps: spec
+                .steps
+                .iter()
+                .flatten()
+                .map(|step| StepView { name: step.name.to_string(), partitions: step.partitions })
+                .collect(),
             timeline: timeline::of(job, self),
             attempts,
             children: Vec::new(),
@@ -107,6 +135,9 @@ impl Directory {
             command.filter(|_| !is_repeated).and_then(|c| c.filled(&job.values(id.number)).ok());
         AttemptView {
             number: id.number,
+            parent_attempt: attempt.under,
+            checkpoints: job.checkpoint_of(id.number).map_or(0, |last| last.number),
+            counts: job.checkpoint_of(id.number).and_then(|last| last.counts),
             origin: attempt.origin,
             status: attempt.status(),
             reason: reason.map(ToString::to_string),
@@ -130,7 +161,7 @@ impl Directory {
         let mut able =
             self.live.iter().filter(|offer| offer.executors.contains_key(executor)).peekable();
         match &job.latest().launch {
-            _ if job.has_ended() => None,
+            _ if job.has_ended() || job.spec.steps.is_some() => None,
             Some(launch) => {
                 let is_reached = launch.site == Site::Node
                     || able.any(|offer| offer.executors[executor] == launch.site);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
-use jobproof_model::lifecycle::{AttemptId, JobId, Name, Refusal, Spec, Status};
+use jobproof_model::lifecycle::{AttemptId, Checkpoint, Job, JobId, Name, Refusal, Spec, Status};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -13,8 +13,8 @@ use super::auth::{Caller, Operator};
 use super::error::ErrorBody;
 use super::extract::{Body, Path, Query};
 use super::wire::{
-    JobList, JobView, ListQuery, LogPage, LogQuery, NodeList, Piece, RestartRequest, StopAnswer,
-    StopRequest, WaitQuery,
+    CheckpointAnswer, CheckpointRequest, JobList, JobView, ListQuery, LogPage, LogQuery, NodeList,
+    Piece, RestartRequest, StopAnswer, StopRequest, WaitQuery,
 };
 use super::{Api, ApiError, Code, IDEMPOTENCY_KEY};
 use crate::definition::{Definition, differences, template_source};
@@ -30,6 +30,7 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(stop))
         .routes(routes!(restart))
         .routes(routes!(abandon))
+        .routes(routes!(last_checkpoint, checkpoint))
         .routes(routes!(log))
         .routes(routes!(nodes))
 }
@@ -50,12 +51,12 @@ async fn submit(
         fallback_key.map_err(|_| Code::BadRequest.because("Idempotency-Key is not ASCII"))?;
     let (key, spec) = api.manager().resolve(definition).await?;
     let Some(key) = key.or(fallback_key) else {
-        return Ok(Json(api.view(api.manager().submit(spec).await?).await));
+        return api.view(api.manager().submit(spec).await?).await;
     };
     let spec = Arc::new(spec);
     match api.manager().submit_with_key(key.clone(), spec.clone()).await {
         Err(Error::Refused(Refusal::KeyInUse)) => Err(key_in_use(&api, &key, &spec).await),
-        job => Ok(Json(api.view(job?).await)),
+        job => api.view(job?).await,
     }
 }
 
@@ -116,8 +117,11 @@ async fn show(
     Query(query): Query<WaitQuery>,
 ) -> Answer<JobView> {
     caller.check_reach(id)?;
-    let job = api.poll(query.wait, api.manager().wait(id), api.manager().job(id)).await?;
-    Ok(Json(api.view(job).await))
+    let has_news =
+        |job: &Job| job.has_ended() || query.version.is_some_and(|known| job.version.0 > known);
+    let job =
+        api.poll(query.wait, api.manager().wait_until(id, has_news), api.manager().job(id)).await?;
+    api.view(job).await
 }
 
 /// Asks a job to stop, and answers once the request is durable.
@@ -134,7 +138,7 @@ async fn stop(
         true => api.manager().force_stop(id).await?,
         false => api.manager().stop(id).await?,
     };
-    Ok(Json(StopAnswer { result, job: api.view(job).await }))
+    Ok(Json(StopAnswer { result, job: api.view(job).await?.0 }))
 }
 
 /// Adds an attempt to a job that failed, was stopped or was lost.
@@ -148,14 +152,41 @@ async fn restart(
 ) -> Answer<JobView> {
     let overlay = request.values.into_iter().map(|(name, value)| (name.into(), value)).collect();
     let job = api.manager().restart_with(AttemptId { job, number: request.after }, overlay).await?;
-    Ok(Json(api.view(job).await))
+    api.view(job).await
 }
 
 /// Closes an ended job to restarts.
 #[utoipa::path(post, path = "/v1/jobs/{id}/abandon", params(("id" = u64, Path)),
     responses((status = OK, body = JobView), (status = "default", body = ErrorBody)))]
 async fn abandon(_: Operator, State(api): State<Api>, Path(id): Path<JobId>) -> Answer<JobView> {
-    Ok(Json(api.view(api.manager().abandon(id).await?).await))
+    api.view(api.manager().abandon(id).await?).await
+}
+
+/// Tells a running attempt, known by its credential, the number of its last checkpoint.
+#[utoipa::path(get, path = "/v1/checkpoint",
+    responses((status = OK, body = CheckpointAnswer), (status = "default", body = ErrorBody)))]
+async fn last_checkpoint(caller: Caller, State(api): State<Api>) -> Answer<CheckpointAnswer> {
+    let attempt = caller.attempt()?;
+    let job = api.manager().job(attempt.job).await?;
+    let number = job.checkpoint_of(attempt.number).map_or(0, |last| last.number);
+    Ok(Json(CheckpointAnswer { number, stopping: !job.latest().is_open() }))
+}
+
+/// Commits the progress of a running attempt, known by its credential.
+#[utoipa::path(post, path = "/v1/checkpoint", request_body = CheckpointRequest,
+    responses((status = OK, body = CheckpointAnswer), (status = "default", body = ErrorBody)))]
+async fn checkpoint(
+    caller: Caller,
+    State(api): State<Api>,
+    Body(CheckpointRequest { number, value }): Body<CheckpointRequest>,
+) -> Answer<CheckpointAnswer> {
+    let attempt = caller.attempt()?;
+    let checkpoint =
+        Checkpoint { attempt: attempt.number, number, value: Some(value), counts: None };
+    Ok(Json(CheckpointAnswer {
+        number,
+        stopping: api.manager().checkpoint(attempt.job, checkpoint).await?,
+    }))
 }
 
 /// Reads a page of an attempt's log.

@@ -11,6 +11,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use hyper_util::rt::TokioTimer;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
@@ -25,6 +26,8 @@ use super::wire::JobView;
 use super::{ApiError, BODY_BYTES_MAX, Code, jobs, templates};
 use crate::{Error, Job, Manager};
 
+/// A silent connection holds a file descriptor, which the node may need in order to stop a job.
+const IDLE_TIME: Duration = Duration::from_secs(10);
 const WAIT_MAX: Duration = Duration::from_secs(60);
 /// How long the requests under way get to finish, once the API is closed.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
@@ -79,7 +82,10 @@ impl Api {
     pub async fn serve(&self, listener: TcpListener, tls: Option<Tls>) -> io::Result<()> {
         listener.set_nonblocking(true)?;
         let handle = axum_server::Handle::new();
-        let server = axum_server::from_tcp(listener)?.handle(handle.clone());
+        let mut server = axum_server::from_tcp(listener)?
+            .handle(handle.clone())
+            .first_request_timeout(IDLE_TIME);
+        server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME);
         let service = self.router().into_make_service();
         let serving = async {
             match tls {
@@ -133,8 +139,17 @@ impl Api {
         now.await
     }
 
-    pub(super) async fn view(&self, job: Job) -> JobView {
-        self.directory(std::slice::from_ref(&job)).await.view(&job)
+    /// With its children. An error here is one after which it is safe to ask again.
+    pub(super) async fn view(&self, job: Job) -> Result<Json<JobView>, ApiError> {
+        let mut family = self.0.manager.children(&job).await?;
+        family.push(job);
+        let directory = self.directory(&family).await;
+        let (job, children) = family.split_last().expect("it has just been added");
+        let children = children.iter().map(|child| directory.view_under(child, job)).collect();
+        Ok(Json(match job.parent().filter(|_| !job.has_ended()) {
+            Some(parent) => directory.view_under(job, &self.0.manager.job(parent.job).await?),
+            None => JobView { children, ..directory.view(job) },
+        }))
     }
 
     /// A request that has taken effect must not fail for want of a node's name.

@@ -10,7 +10,7 @@ use super::error::ErrorBody;
 use super::extract::{Body, Path};
 use super::wire::{TemplateList, TemplateView};
 use super::{Api, ApiError};
-use crate::definition::Definition;
+use crate::definition::{Definition, HIDDEN};
 
 type Answer<T> = Result<Json<T>, ApiError>;
 
@@ -24,9 +24,7 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
 }
 
 fn view(name: String, mut definition: Definition) -> TemplateView {
-    // A value may be what fills a variable.
-    let values = definition.values.iter_mut().flat_map(|values| values.values_mut());
-    definition.env.values_mut().chain(values).for_each(|value| *value = "(hidden)".into());
+    definition.secrets().for_each(|value| *value = HIDDEN.into());
     TemplateView { name, definition }
 }
 

@@ -28,7 +28,13 @@ pub(super) fn of(job: &Job, directory: &Directory) -> Vec<Happening> {
         add(Some(times.queued_at), "queued", None, why_queued(attempt));
         add(launch.as_ref().map(|launch| launch.at), "launched", launcher, None);
         add(times.started_at, "started", launcher, None);
-        add(attempt.timed_out_at, "timed out", None, None);
+        // A node that was down may find the timeout passed before it finds that the attempt had ended.
+        add(
+            attempt.timed_out_at.filter(|&at| times.finished_at.is_none_or(|end| at <= end)),
+            "timed out",
+            None,
+            None,
+        );
         if let Some(stop) = stop {
             add(Some(stop.at), "stop requested", Some(stop.node), None);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jobproof_model::lifecycle::{AttemptId, JobId, Origin, Status, StopResult, Timing};
+use jobproof_model::lifecycle::{AttemptId, Counts, JobId, Origin, Status, StopResult, Timing};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -16,7 +16,13 @@ use crate::log::Stream;
 pub struct JobView {
     #[schema(value_type = u64)]
     pub id: JobId,
+    /// Moves whenever the job's own record changes, other than by a checkpoint.
+    pub version: u64,
+    /// For a step or a partition, that of the step.
     pub name: Option<String>,
+    #[schema(value_type = Option<u64>)]
+    pub parent: Option<JobId>,
+    pub partition: Option<u32>,
     pub key: String,
     #[schema(value_type = String, example = "running")]
     pub status: Status,
@@ -47,11 +53,23 @@ pub struct JobView {
     #[serde(with = "humantime_serde")]
     #[schema(value_type = String)]
     pub grace: Duration,
+    pub restartable: bool,
+    /// The last that was committed.
+    pub checkpoint: Option<String>,
+    /// Empty unless it is a batch job.
+    pub steps: Vec<StepView>,
     /// Oldest first, and never empty.
     pub attempts: Vec<AttemptView>,
     pub timeline: Vec<Happening>,
+    /// The steps and partitions that it has so far, in order. A listing leaves them out.
     #[schema(no_recursion)]
     pub children: Vec<JobView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StepView {
+    pub name: String,
+    pub partitions: Option<u32>,
 }
 
 impl JobView {
@@ -69,6 +87,13 @@ impl JobView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AttemptView {
     pub number: u32,
+    /// For a child, the attempt of its parent that it belongs to.
+    pub parent_attempt: Option<u32>,
+    /// How many it has committed.
+    pub checkpoints: u64,
+    /// For a chunk step: the items `read`, `written` and `skipped`.
+    #[schema(value_type = Option<Object>)]
+    pub counts: Option<Counts>,
     /// `submit`, `retry` or `restart`.
     #[schema(value_type = String)]
     pub origin: Origin,
@@ -145,6 +170,24 @@ pub struct WaitQuery {
     #[serde(default, with = "humantime_serde")]
     #[param(value_type = Option<String>, example = "30s")]
     pub wait: Option<Duration>,
+    /// Ends the wait as soon as the job's version is past this one, too.
+    pub version: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckpointRequest {
+    /// One more than the attempt has committed, so that a late repeat cannot replace a newer one.
+    pub number: u64,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct CheckpointAnswer {
+    /// That of the attempt's last checkpoint, or 0.
+    pub number: u64,
+    /// The attempt has been told to end.
+    pub stopping: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -10,6 +10,9 @@ use super::batcher::Waiter;
 use super::{Node, Output, Survey};
 use crate::store::{Heartbeat, NodeRecord, Request, Share};
 
+/// How long a partition is left to the node whose share it is.
+const SPREAD_TIME: Duration = Duration::from_millis(100);
+
 #[derive(Default)]
 pub(super) struct Duties {
     /// `None` while a heartbeat is in flight.
@@ -19,6 +22,9 @@ pub(super) struct Duties {
     lists_in_flight: usize,
     /// As of the last heartbeat, in order.
     live: Vec<NodeId>,
+    heard_at: Duration,
+    /// Partitions are waiting to hear which nodes are live.
+    awaits_nodes: bool,
 }
 
 impl Duties {
@@ -47,6 +53,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
             self.duties.poll_at = now + self.config.poll_every;
             self.pools.rewind();
             self.surveys.want(Survey::Stopping);
+            self.surveys.want(Survey::Batches);
         }
         if self.duties.patrol_at <= now {
             self.duties.patrol_at = now + self.config.patrol_every;
@@ -90,7 +97,10 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         if self.duties.live.iter().any(|node| !live.contains(node)) {
             self.surveys.want(Survey::Watched);
         }
-        self.duties.live = live;
+        (self.duties.live, self.duties.heard_at) = (live, self.time.elapsed);
+        if std::mem::take(&mut self.duties.awaits_nodes) {
+            self.pools.rewind();
+        }
     }
 
     /// Whether it falls to this node to watch what `launcher` launched.
@@ -112,6 +122,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     }
 
     pub(super) fn send_scans(&mut self) {
+        let share = self.share();
         let Self { batcher, config, duties, .. } = self;
         if duties.live.is_empty() {
             return;
@@ -121,8 +132,6 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         });
         // What an earlier incarnation left running takes its slots first.
         if self.surveys.has_finished_once(Survey::Watched) && !self.is_draining {
-            let index = duties.live.iter().position(|&node| node == self.id).unwrap_or(0);
-            let share = Share { index: index as u32, of: duties.live.len() as u32 };
             self.pools.scan(share, config.batch_max, |queue, scan| {
                 batcher.push(Waiter::Queue(queue), Request::Scan(scan));
             });
@@ -131,10 +140,32 @@ impl<P: Deref<Target: Protocol>> Node<P> {
 
     pub(super) fn launch(&mut self, queue: usize, found: Option<Vec<Job>>) {
         let found = found.filter(|_| !self.is_draining);
-        for job in self.pools.pick(queue, found, |job| self.watches.get(job.latest_id()).is_none())
-        {
+        let (now, share) = (self.now().store, self.share());
+        let is_new_partition = |job: &Job| {
+            job.spec.place.is_some_and(|place| place.partition.is_some())
+                && job.latest().due.is_some_and(|due| now < due + SPREAD_TIME)
+        };
+        // A node that has only just started is to get its share too.
+        let knows_nodes = self.time.elapsed < self.duties.heard_at + SPREAD_TIME;
+        if found.iter().flatten().any(is_new_partition) {
+            self.duties.poll_by(self.time.elapsed + SPREAD_TIME);
+            if !knows_nodes {
+                self.duties.awaits_nodes = true;
+                self.duties.heartbeat_at.iter_mut().for_each(|at| *at = self.time.elapsed);
+            }
+        }
+        let is_ours = |job: &Job| {
+            self.watches.get(job.latest_id()).is_none()
+                && (!is_new_partition(job) || knows_nodes && share.has(job.id))
+        };
+        for job in self.pools.pick(queue, found, is_ours) {
             self.drive(job.latest_id(), job, true);
         }
+    }
+
+    fn share(&self) -> Share {
+        let index = self.duties.live.iter().position(|&node| node == self.id).unwrap_or(0);
+        Share { index: index as u32, of: self.duties.live.len().max(1) as u32 }
     }
 
     pub(super) fn surveyed(&mut self, survey: Survey, page: Vec<Job>) {
@@ -143,6 +174,10 @@ impl<P: Deref<Target: Protocol>> Node<P> {
             if survey == Survey::Expired {
                 let ticket = self.new_ticket();
                 self.begin_machine(ticket, Task::Expire(job.id), Some(job));
+            } else if survey == Survey::Batches {
+                if !self.is_draining {
+                    self.drive(job.latest_id(), job, false);
+                }
             } else {
                 for (attempt, _) in job.numbered() {
                     self.consider(attempt, &job);

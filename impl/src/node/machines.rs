@@ -3,9 +3,9 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{AttemptId, Job, Site, WriteId};
+use jobproof_model::lifecycle::{AttemptId, Job, JobId, Site, WriteId};
 use jobproof_model::protocol::{
-    Agenda, Answer, Call, Lane, Machine, Protocol, Reply, Rest, Stage, Step, Task,
+    Agenda, Answer, Call, Lane, Machine, Protocol, Reply, Rest, Step, Task,
 };
 
 use super::batcher::Waiter;
@@ -37,11 +37,15 @@ impl<P: Deref<Target: Protocol>> Node<P> {
 
     pub(super) fn step_machine(&mut self, ticket: Ticket, reply: Reply) {
         let Some((machine, began)) = self.machines.remove(&ticket) else { return };
-        if let (Reply::Committed(inserted), Some(job)) = (&reply, machine.stage.job()) {
-            self.outputs.push_back(Output::Changed(inserted.first().copied().unwrap_or(job.id)));
-            if !matches!(machine.stage, Stage::Deleting(_)) {
-                self.follow_up(job);
-            }
+        if let Reply::Committed(inserted) = &reply {
+            let own = machine.task.job().or(inserted.first().copied());
+            let children = machine
+                .stage
+                .written()
+                .map(|job| job.id)
+                .filter(|&id| own != Some(id) && id != JobId::default());
+            self.outputs.extend(own.into_iter().chain(children).map(Output::Changed));
+            machine.stage.written().for_each(|job| self.follow_up(job));
         }
         let (place, now) = ((self.id, &self.config.executors[..]), self.now());
         let step = machine.step(&*self.protocol, reply, place, now);
@@ -72,11 +76,17 @@ impl<P: Deref<Target: Protocol>> Node<P> {
 
     /// A node gets no hint of its own writes, so it acts on them here.
     fn follow_up(&mut self, written: &Job) {
+        if let Some(parent) = written.parent().filter(|_| written.has_ended()) {
+            self.begin(Task::Drive(parent));
+        }
         match Agenda::of(written).lane {
             Some((lane, _)) if lane == Lane::CLEAN => {}
             Some((lane, _)) if lane == Lane::STOPPING => self.surveys.want(super::Survey::Stopping),
-            Some((lane, due)) if due <= self.now().store => self.pools.wake(Some(&lane)),
-            Some((_, due)) => self.duties.poll_by(self.time.elapsed + due.since(self.now().store)),
+            Some((_, due)) if due > self.now().store => {
+                self.duties.poll_by(self.time.elapsed + due.since(self.now().store))
+            }
+            Some((lane, _)) if lane == Lane::BATCHES => self.surveys.want(super::Survey::Batches),
+            Some((lane, _)) => self.pools.wake(Some(&lane)),
             None => {}
         }
     }

@@ -138,6 +138,7 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
     pub fn store_changed(&mut self) {
         self.pools.wake(None);
         self.surveys.want(Survey::Stopping);
+        self.surveys.want(Survey::Batches);
     }
 
     /// A hint that the execution of this attempt has started, printed or ended.

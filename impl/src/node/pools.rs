@@ -28,7 +28,7 @@ struct Queue {
     scanning: Option<(u32, Share)>,
     /// The last job considered. Set only while there is a backlog.
     after: Option<(Timestamp, JobId)>,
-    /// How many jobs of the last scan were being launched here already.
+    /// How many jobs of the last scan were being launched here already, or were left to others.
     passed_over: u32,
 }
 
@@ -56,8 +56,10 @@ impl Pools {
         Self { queues: queues.collect(), pools, first_queue: 0 }
     }
 
+    /// A batch job takes no slot, or its own steps could be left without one.
     pub fn of(&self, job: &Job) -> Option<PoolId> {
-        self.pools.iter().position(|pool| pool.name == job.spec.pool).map(PoolId)
+        let pool = self.pools.iter().position(|pool| pool.name == job.spec.pool);
+        pool.filter(|_| job.spec.steps.is_none()).map(PoolId)
     }
 
     pub fn free(&self, pool: PoolId) -> u32 {

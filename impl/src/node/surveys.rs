@@ -1,4 +1,4 @@
-//! The scans that page through every job that needs something done, other than a launch.
+//! The scans that page through every job that needs something done, and takes no slot for it.
 
 use std::time::Duration;
 
@@ -16,6 +16,8 @@ pub(super) enum Survey {
     Watched,
     /// Jobs past their retention time.
     Expired,
+    /// Batch jobs to begin.
+    Batches,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,7 +30,7 @@ struct Progress {
 }
 
 #[derive(Default)]
-pub(super) struct Surveys([Progress; 3]);
+pub(super) struct Surveys([Progress; 4]);
 
 impl Surveys {
     pub fn want(&mut self, survey: Survey) {
@@ -41,7 +43,7 @@ impl Surveys {
 
     /// Asks for the next page of each pass that is wanted or under way.
     pub fn scan(&mut self, config: &Config, mut ask: impl FnMut(Survey, Scan)) {
-        for survey in [Survey::Stopping, Survey::Watched, Survey::Expired] {
+        for survey in [Survey::Stopping, Survey::Watched, Survey::Expired, Survey::Batches] {
             let progress = &mut self.0[survey as usize];
             let (after, limit) = (progress.after, config.batch_max);
             if progress.in_flight || after.is_none() && !std::mem::take(&mut progress.wanted) {
@@ -51,6 +53,7 @@ impl Surveys {
             let lane = |lane, age| Scan::Lane { lane, age, after, share: Share::ALL, limit };
             let scan = match survey {
                 Survey::Stopping => lane(Lane::STOPPING, Duration::ZERO),
+                Survey::Batches => lane(Lane::BATCHES, Duration::ZERO),
                 Survey::Expired => lane(Lane::CLEAN, config.retain),
                 Survey::Watched => Scan::Watched { after: after.unwrap_or_default().1, limit },
             };

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{FutureExt, TryFutureExt};
 use jobproof_model::lifecycle::{Name, NodeId, check_name};
-use jobproof_model::protocol::Jobproof;
+use jobproof_model::protocol::{Jobproof, Task};
 use smol_str::ToSmolStr;
 use tokio::sync::mpsc;
 use tracing::Instrument;
@@ -13,8 +14,9 @@ use tracing::Instrument;
 use super::event_loop::{EventLoop, Input};
 use super::link::Link;
 use super::{Error, Manager, Offer, store_thread};
+use crate::JobContext;
 use crate::credential::Identity;
-use crate::executor::handler::{Handler, HandlerResult, JobContext};
+use crate::executor::handler::{Handler, HandlerResult};
 use crate::executor::{Executor, Host};
 use crate::node::{Config, Node};
 use crate::store::{Request, Response, Store};
@@ -50,6 +52,24 @@ impl Builder {
         R: Future<Output = HandlerResult> + Send + 'static,
     {
         self.executor(Handler::new(name, function))
+    }
+
+    /// A handler that need not watch for a stop: it is dropped at its next `await`, with no grace.
+    pub fn batchlet<F, R>(self, name: impl Into<Name>, function: F) -> Self
+    where
+        F: Fn(JobContext) -> R + Send + Sync + 'static,
+        R: Future<Output = HandlerResult> + Send + 'static,
+    {
+        self.handler(name, move |job| {
+            let work = function(job.clone());
+            async move {
+                tokio::select! {
+                    biased;
+                    result = work => result,
+                    stopped = job.stopped() => Err(stopped.into()),
+                }
+            }
+        })
     }
 
     pub fn executor(mut self, executor: impl Executor) -> Self {
@@ -96,7 +116,11 @@ impl Builder {
         let link = Link(inputs);
         let informer = link.clone();
         let news = Arc::new(move |attempt| informer.tell(Input::ExecutionChanged(attempt)));
-        let host = Host { news, store: identity.clone(), log_bytes_max };
+        let asker = link.clone();
+        let saver = Arc::new(move |job, checkpoint| {
+            asker.request(Task::Checkpoint(job, checkpoint)).map_ok(drop).boxed()
+        });
+        let host = Host { news, saver, store: identity.clone(), log_bytes_max };
         let mut executors = BTreeMap::new();
         for mut executor in unnamed {
             executor.attach(host.clone());

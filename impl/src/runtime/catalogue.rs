@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::future::try_join_all;
 use jobproof_model::lifecycle::{
-    AttemptId, Job, Name, NodeId, Refusal, Site, Spec, Timestamp, check_name,
+    Attempt, AttemptId, Job, Name, NodeId, Refusal, Site, Spec, Timestamp, check_name,
 };
+use jobproof_model::protocol::{Reply, StoreCall, Which};
 use serde::{Deserialize, Serialize};
 
 use super::link::ask;
@@ -45,10 +47,41 @@ impl Manager {
     }
 
     pub async fn job_with_key(&self, key: &str) -> Result<Job, Error> {
-        Ok(ask!(self.link(), Request::Key(key.into()), Jobs).pop().ok_or(Refusal::NoSuchJob)?)
+        Ok(self
+            .read(StoreCall::ReadKeys(vec![key.into()]))
+            .await?
+            .pop()
+            .ok_or(Refusal::NoSuchJob)?)
     }
 
-    /// What is stored of the attempt's log after offset `from`, up to about a megabyte.
+    /// The steps and partitions that a batch job has so far, in order.
+    pub async fn children(&self, parent: &Job) -> Result<Vec<Job>, Error> {
+        let reached =
+            parent.attempts.iter().filter_map(Attempt::cursor).map(|cursor| cursor.step + 1).max();
+        let of_step = |step| {
+            self.read(StoreCall::Children {
+                parent: parent.id,
+                which: Which::Step(step),
+                limit: u32::MAX,
+            })
+        };
+        let mut children: Vec<Job> = try_join_all((0..reached.unwrap_or(0)).map(of_step))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
+        children.sort_by_key(|child| child.spec.place);
+        Ok(children)
+    }
+
+    async fn read(&self, call: StoreCall) -> Result<Vec<Job>, Error> {
+        match ask!(self.link(), Request::Call(call), Reply) {
+            Reply::Jobs(jobs) => Ok(jobs),
+            other => unreachable!("a read of jobs was answered with {other:?}"),
+        }
+    }
+
+    /// What is stored of the attempt's log after offset `from`, up to about [`Chunk::BYTES_MAX`].
     pub async fn log(&self, attempt: AttemptId, from: u64) -> Result<LogRead, Error> {
         // Read first, since the log is whole before the attempt ends.
         let job = self.job(attempt.job).await?;

@@ -47,7 +47,7 @@ impl LogCopier {
             // One chunk at a time, so that a job which prints without end can still be stopped.
             Reply::Seen(seen) if seen.progress == Progress::Running => {
                 match self.copy_chunk(executor, attempt, &handle).await {
-                    Ok(Some(bytes)) if bytes > Chunk::BYTES_MAX / 2 => {
+                    Ok(Some(bytes)) if bytes > Chunk::BYTES_MAX / 4 => {
                         self.link.tell(Input::ExecutionChanged(attempt));
                     }
                     Ok(_) => {}

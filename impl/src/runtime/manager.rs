@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use jobproof_model::lifecycle::{
-    AttemptId, Job, JobId, Name, NodeId, Refusal, Spec, StopResult, Values, check_key, check_values,
+    AttemptId, Checkpoint, InvalidSpec, Job, JobId, Name, NodeId, Refusal, Spec, StopResult,
+    Values, check_key,
 };
-use jobproof_model::protocol::{Answer, Reply, StoreCall, Task};
+use jobproof_model::protocol::{Answer, Guard, Reply, StoreCall, Task};
 use smol_str::format_smolstr;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -107,7 +108,6 @@ impl Manager {
 
     /// Restarts with these values laid over those of the last attempt.
     pub async fn restart_with(&self, after: AttemptId, overlay: Values) -> Result<Job, Error> {
-        check_values(&overlay)?;
         let job = self.job(after.job).await?;
         definition::check_overlay(&job.spec, job.values(after.number), &overlay)?;
         self.0.link.request(Task::Restart { after, overlay }).await.map(job_in)
@@ -116,6 +116,23 @@ impl Manager {
     /// Closes an ended job to restarts.
     pub async fn abandon(&self, job: JobId) -> Result<Job, Error> {
         self.0.link.request(Task::Abandon(job)).await.map(job_in)
+    }
+
+    /// Commits a checkpoint for an attempt that runs outside the node. Returns whether that attempt
+    /// has been told to end.
+    pub async fn checkpoint(&self, id: JobId, checkpoint: Checkpoint) -> Result<bool, Error> {
+        if !checkpoint.value.as_deref().is_none_or(Checkpoint::can_hold) {
+            return Err(InvalidSpec::BadCheckpoint.into());
+        }
+        let attempt = AttemptId { job: id, number: checkpoint.attempt };
+        self.0.link.request(Task::Checkpoint(id, checkpoint)).await?;
+        let job = self.job(id).await?;
+        let is_open = Guard::Open(attempt).holds(Some(&job))
+            && match job.parent() {
+                Some(parent) => Guard::Open(parent).holds(Some(&self.job(parent.job).await?)),
+                None => true,
+            };
+        Ok(!is_open)
     }
 
     /// The job as the store has it now.

@@ -8,7 +8,7 @@ use super::{Listing, Page, StoreError, TemplateChange, TemplateRefusal};
 use crate::definition::template_source;
 use crate::log::Chunk;
 
-const PAGE_BYTES_MAX: usize = 8 << 20;
+const PAGE_BYTES_MAX: usize = 2 << 20;
 
 /// One indexed range for each status, so the cost follows the page and not the history.
 fn listed_ids(tables: &mut impl Tables, listing: &Listing, limit: u32) -> Result<Vec<JobId>> {
@@ -32,7 +32,7 @@ pub(super) fn list(tables: &mut impl Tables, listing: &Listing) -> Result<Page> 
         last = Some(id);
         match tables.job(id) {
             Err(StoreError::Damaged(..)) => {}
-            job => jobs.extend(job?.inspect(|job| bytes += job.spec.input.len())),
+            job => jobs.extend(job?.inspect(|job| bytes += job.spec.input_bytes())),
         }
     }
     Ok(Page { jobs, next: None })

@@ -1,11 +1,14 @@
 //! A store that lasts as long as its process.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use jobproof_model::lifecycle::{AttemptId, Job, JobId, Name, NodeId, Status, Timestamp, Version};
-use jobproof_model::protocol::{Agenda, Lane};
+use jobproof_model::lifecycle::{
+    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Status, Timestamp, Version,
+};
+use jobproof_model::protocol::{Agenda, Lane, Rank, Which};
 
 use super::tables::{self, Result, Tables};
 use super::{Clock, Executed, NodeRecord, Request, Scan, Store};
@@ -26,6 +29,8 @@ struct Memory {
     keys: BTreeMap<Name, JobId>,
     lanes: BTreeMap<Lane, BTreeSet<(Timestamp, JobId)>>,
     watched: BTreeSet<JobId>,
+    /// By parent.
+    families: BTreeMap<JobId, Family>,
     nodes: BTreeMap<NodeId, NodeRecord>,
     /// Each chunk by its end.
     logs: BTreeMap<AttemptId, BTreeMap<u64, Chunk>>,
@@ -34,6 +39,12 @@ struct Memory {
     last_beat: Timestamp,
     last_id: u64,
     batches_written: u64,
+}
+
+#[derive(Default)]
+struct Family {
+    by_step: BTreeSet<(u32, Rank, Reverse<JobId>)>,
+    dirty: BTreeSet<JobId>,
 }
 
 impl Default for MemoryStore {
@@ -70,7 +81,12 @@ impl Store for MemoryStore {
 
 impl Memory {
     fn put(&mut self, job: Job) {
-        let Agenda { lane, watched } = Agenda::of(&job);
+        let Agenda { lane, watched, child } = Agenda::of(&job);
+        if let Some(child) = child {
+            let family = self.families.entry(child.parent).or_default();
+            family.by_step.insert((child.step, child.rank, Reverse(job.id)));
+            family.dirty.extend((!child.is_clean).then_some(job.id));
+        }
         if let Some((lane, due)) = lane {
             self.lanes.entry(lane).or_default().insert((due, job.id));
         }
@@ -83,7 +99,14 @@ impl Memory {
     fn take(&mut self, id: JobId, version: Version) -> Option<Job> {
         self.jobs.get(&id).filter(|job| job.version == version)?;
         let job = self.jobs.remove(&id)?;
-        if let Some((lane, due)) = Agenda::of(&job).lane {
+        let Agenda { lane, child, .. } = Agenda::of(&job);
+        if let Some(child) = child
+            && let Some(family) = self.families.get_mut(&child.parent)
+        {
+            family.by_step.remove(&(child.step, child.rank, Reverse(id)));
+            family.dirty.remove(&id);
+        }
+        if let Some((lane, due)) = lane {
             self.lanes.entry(lane).or_default().remove(&(due, id));
         }
         self.watched.remove(&id);
@@ -126,7 +149,26 @@ impl Tables for Memory {
         let Some(job) = self.take(id, version) else { return Ok(false) };
         self.keys.remove(&job.key);
         job.numbered().for_each(|(attempt, _)| _ = self.logs.remove(&attempt));
+        for (.., Reverse(child)) in self.families.remove(&id).unwrap_or_default().by_step {
+            self.delete(child, self.jobs[&child].version)?;
+        }
         Ok(true)
+    }
+
+    fn set_checkpoints(&mut self, id: JobId, checkpoints: Vec<Checkpoint>) -> Result<()> {
+        self.jobs.entry(id).and_modify(|job| job.checkpoints = checkpoints);
+        Ok(())
+    }
+
+    fn children(&mut self, parent: JobId, which: Which, limit: u32) -> Result<Vec<Job>> {
+        let Some(family) = self.families.get(&parent) else { return Ok(Vec::new()) };
+        Ok(match which {
+            Which::Dirty => self.records(family.dirty.iter().rev().copied(), limit),
+            Which::Step(step) => {
+                let from = family.by_step.range((step, Rank::Launched, Reverse(JobId(u64::MAX)))..);
+                self.records(from.take_while(|entry| entry.0 == step).map(|entry| entry.2.0), limit)
+            }
+        })
     }
 
     fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>> {
@@ -138,7 +180,7 @@ impl Tables for Memory {
                     .flat_map(|entries| entries.range((from, Bound::Unbounded)))
                     .take_while(|(due, _)| *due <= now - *age)
                     .map(|&(_, id)| id)
-                    .filter(|id| id.0 % u64::from(share.of) == u64::from(share.index));
+                    .filter(|&id| share.has(id));
                 self.records(ids, *limit)
             }
             Scan::Watched { after, limit } => {
@@ -191,7 +233,9 @@ impl Tables for Memory {
         limit: u32,
     ) -> Result<Vec<JobId>> {
         let jobs = self.jobs.range(..before).rev().filter(|(_, job)| {
-            job.status() == status && (source.is_none() || job.spec.source.as_deref() == source)
+            job.status() == status
+                && job.spec.place.is_none()
+                && (source.is_none() || job.spec.source.as_deref() == source)
         });
         Ok(jobs.map(|(&id, _)| id).take(limit as usize).collect())
     }

@@ -44,8 +44,7 @@ pub enum Request {
     Nodes,
     /// Gives the store this identity, unless it has one. Answered by [`Response::Identity`].
     Identify(Identity),
-    /// Answered by [`Response::Jobs`], with the job that has this key, if any.
-    Key(Name),
+
     /// Answered by [`Response::Page`].
     List(Listing),
     /// Does nothing if the log reaches past the chunk's offset, or the job is gone. Chunks that end
@@ -91,7 +90,7 @@ pub enum Scan {
     Watched { after: JobId, limit: u32 },
 }
 
-/// Jobs for a person to read, newest first.
+/// Jobs that have no parent, for a person to read, newest first.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listing {
     /// Empty for any.
@@ -142,6 +141,10 @@ pub struct Share {
 
 impl Share {
     pub const ALL: Self = Self { index: 0, of: 1 };
+
+    pub fn has(self, job: JobId) -> bool {
+        job.0 % u64::from(self.of) == u64::from(self.index)
+    }
 }
 
 /// Says that a node is live. Its first also says that any other incarnation with its name is not.

@@ -1,7 +1,9 @@
 //! What a request means, for any store that runs one batch at a time.
 
-use jobproof_model::lifecycle::{AttemptId, Job, JobId, Name, NodeId, Status, Timestamp, Version};
-use jobproof_model::protocol::{Commit, Reply, StoreCall, Write};
+use jobproof_model::lifecycle::{
+    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Status, Timestamp, Version,
+};
+use jobproof_model::protocol::{Commit, Reply, StoreCall, Which, Write};
 
 use super::{Executed, Heartbeat, NodeRecord, Request, Response, Scan, StoreError, catalogue};
 use crate::credential::Identity;
@@ -17,8 +19,11 @@ pub(super) trait Tables {
     fn insert(&mut self, job: &Job) -> Result<Option<JobId>>;
     /// `false` if the record does not have the job's version.
     fn update(&mut self, job: &Job) -> Result<bool>;
-    /// Takes the job's logs with it.
+    fn set_checkpoints(&mut self, id: JobId, checkpoints: Vec<Checkpoint>) -> Result<()>;
+    /// Takes the job's children, and all their logs, with it.
     fn delete(&mut self, id: JobId, version: Version) -> Result<bool>;
+    /// A child that cannot be read is an error, since its parent must not go on without it.
+    fn children(&mut self, parent: JobId, which: Which, limit: u32) -> Result<Vec<Job>>;
     fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>>;
     /// The time of the last heartbeat of any node.
     fn last_beat(&mut self) -> Result<Timestamp>;
@@ -31,7 +36,7 @@ pub(super) trait Tables {
     fn identify(&mut self, unless_known: &Identity) -> Result<Identity>;
 
     fn has_job(&mut self, id: JobId) -> Result<bool>;
-    /// Highest first.
+    /// Highest first, and only jobs that have no parent.
     fn newest(
         &mut self,
         status: Status,
@@ -63,6 +68,13 @@ pub(super) fn execute(
 fn answer(tables: &mut impl Tables, request: &Request, now: Timestamp) -> Result<Response> {
     Ok(match request {
         Request::Call(StoreCall::Read(id)) => Response::Reply(Reply::Record(tables.job(*id)?)),
+        Request::Call(StoreCall::ReadKeys(keys)) => {
+            let found = keys.iter().filter_map(|key| tables.job_with_key(key).transpose());
+            Response::Reply(Reply::Jobs(found.collect::<Result<_>>()?))
+        }
+        &Request::Call(StoreCall::Children { parent, which, limit }) => {
+            Response::Reply(Reply::Jobs(tables.children(parent, which, limit)?))
+        }
         Request::Call(StoreCall::Commit(writes)) => Response::Reply(commit(tables, writes)?),
         Request::Call(StoreCall::IsSilent(node)) => {
             Response::Reply(Reply::Silent(is_silent(tables, *node)?))
@@ -74,7 +86,7 @@ fn answer(tables: &mut impl Tables, request: &Request, now: Timestamp) -> Result
         }
         Request::Nodes => Response::Nodes(tables.nodes_live_after(Timestamp::MIN)?),
         Request::Identify(identity) => Response::Identity(tables.identify(identity)?),
-        Request::Key(key) => Response::Jobs(Vec::from_iter(tables.job_with_key(key)?)),
+
         Request::List(listing) => Response::Page(catalogue::list(tables, listing)?),
         Request::AppendLog { attempt, chunk, keep } => {
             Response::LogEnd(catalogue::append_log(tables, *attempt, chunk, *keep)?)
@@ -111,9 +123,10 @@ fn beat(tables: &mut impl Tables, heartbeat: &Heartbeat, now: Timestamp) -> Resu
 }
 
 fn commit(tables: &mut impl Tables, commit: &Commit) -> Result<Reply> {
-    for &(id, version) in &commit.guards {
-        if let Some(conflict) = conflict_with(tables, id, version)? {
-            return Ok(conflict);
+    if let Some(guard) = commit.guard {
+        let record = tables.job(guard.attempt().job)?;
+        if !guard.holds(record.as_ref()) {
+            return Ok(Reply::Barred(record));
         }
     }
     // Each write checks itself, but a later one's conflict must be known before the first is made.
@@ -130,6 +143,10 @@ fn commit(tables: &mut impl Tables, commit: &Commit) -> Result<Reply> {
             Write::Insert(job) => tables.insert(job)?.inspect(|&id| inserted.push(id)).is_some(),
             Write::Update(job) => tables.update(job)?,
             Write::Delete(id, version) => tables.delete(*id, *version)?,
+            Write::Checkpoint(id, next) => {
+                let checkpoints = tables.job(*id)?.and_then(|job| job.checkpoints_with(next));
+                checkpoints.map(|all| tables.set_checkpoints(*id, all)).transpose()?.is_some()
+            }
         };
         if !is_applied {
             let conflict = obstacle(tables, write)?.filter(|_| index == 0);
@@ -145,6 +162,11 @@ fn obstacle(tables: &mut impl Tables, write: &Write) -> Result<Option<Reply>> {
         Write::Insert(job) => Ok(tables.job_with_key(&job.key)?.map(Some).map(Reply::Conflict)),
         Write::Update(job) => conflict_with(tables, job.id, job.version),
         Write::Delete(id, version) => conflict_with(tables, *id, *version),
+        Write::Checkpoint(id, next) => {
+            let record = tables.job(*id)?;
+            let is_next = record.as_ref().is_some_and(|job| job.checkpoints_with(next).is_some());
+            Ok((!is_next).then_some(Reply::Conflict(record)))
+        }
     }
 }
 

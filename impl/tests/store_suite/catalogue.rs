@@ -1,10 +1,11 @@
-//! The part of the suite that is about identity, listings, logs and templates.
+//! The part of the suite that is about identity, children, listings, logs and templates.
 
 use jobproof_manager::credential::Identity;
 use jobproof_manager::definition::template_source;
 use jobproof_manager::log::{Chunk, Stream};
 use jobproof_manager::store::{Listing, TemplateChange, TemplateRefusal};
-use jobproof_model::lifecycle::{AttemptId, Status};
+use jobproof_model::lifecycle::{End, Place, Status};
+use jobproof_model::protocol::Which;
 
 use super::*;
 
@@ -90,4 +91,34 @@ pub fn template_with_a_live_job_cannot_be_dropped(maker: &Maker) {
         one(store, Request::Templates(None)),
         Response::Templates(vec![("t".into(), "c".into())])
     );
+}
+
+pub fn children_come_by_rank_and_go_with_their_parent(maker: &Maker) {
+    let store = &mut *empty(maker);
+    let parent = insert(store, 9, false, None);
+    let ends =
+        [Some(Status::Succeeded), None, Some(Status::Lost), None, Some(Status::Failed), None];
+    for (key, end) in (0..).zip(ends) {
+        let mut child = job(key, true, 0, false);
+        Arc::make_mut(&mut child.spec).place =
+            Some(Place { parent, step: (key / 5).into(), partition: None });
+        if let Some(status) = end {
+            moves::close(
+                &mut child.attempts[0],
+                End { status, reason: None, exit_code: None },
+                Now::default(),
+            );
+        }
+        write(store, Write::Insert(child));
+    }
+    let mut keys = |asked| match call(store, asked) {
+        Reply::Jobs(jobs) => Vec::from_iter(jobs.iter().map(|job| job.key.as_str())).join(" "),
+        _ => "none".to_owned(),
+    };
+    let children = |which, limit| StoreCall::Children { parent, which, limit };
+    let by_key = || StoreCall::ReadKeys(vec!["k2".into(), "k7".into(), "k5".into()]);
+    assert_eq!(keys(children(Which::Step(0), 9)), "k3 k1 k2 k4 k0");
+    assert_eq!([keys(children(Which::Dirty, 2)), keys(by_key())], ["k5 k3", "k2 k5"]);
+    keys(StoreCall::Commit(Write::Delete(parent, Version(0)).into()));
+    assert_eq!([keys(children(Which::Step(0), 9)), keys(by_key())], ["", ""]);
 }

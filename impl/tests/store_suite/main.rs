@@ -12,9 +12,10 @@ use jobproof_manager::store::{
     Clock, Heartbeat, MemoryStore, Request, Response, Scan, Share, SqliteStore, Store,
 };
 use jobproof_model::lifecycle::{
-    Handle, Job, JobId, Launch, NodeId, Site, Spec, Target, Timestamp, Version,
+    AttemptId, Checkpoint, Handle, Job, JobId, Launch, NodeId, Site, Spec, Target, Timestamp,
+    Version,
 };
-use jobproof_model::protocol::{Agenda, Commit, Lane, Now, Reply, StoreCall, Write, moves};
+use jobproof_model::protocol::{Agenda, Commit, Guard, Lane, Now, Reply, StoreCall, Write, moves};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -56,6 +57,7 @@ suite!(
     two_connections_never_both_win_a_version,
     hint_tells_of_another_connections_write,
     first_identity_stands,
+    children_come_by_rank_and_go_with_their_parent,
     listing_pages_through_the_chosen_jobs_newest_first,
     log_takes_each_chunk_once_keeps_its_end_and_goes_with_its_job,
     template_with_a_live_job_cannot_be_dropped,
@@ -129,7 +131,7 @@ fn operation() -> impl Strategy<Value = Operation> {
     );
     prop_oneof![
         1 => (0..6usize).prop_map(Operation::Read),
-        4 => proptest::collection::btree_map(0..6usize, (0..6u8, 0..2u64, content), 1..3).prop_map(Operation::Commit),
+        4 => proptest::collection::btree_map(0..6usize, (0..7u8, 0..2u64, content), 1..3).prop_map(Operation::Commit),
         2 => lane.prop_map(|(pool, age, after, share, limit)| Operation::Lane { pool, age, after, share, limit }),
         1 => (0..6usize, 1..4u32).prop_map(|(after, limit)| Operation::Watched { after, limit }),
     ]
@@ -155,7 +157,21 @@ impl PlainMap {
                     let (id, version) = (self.id(index), Version(version));
                     let old = self.jobs.get(&id).unwrap_or(&content).clone();
                     match what {
-                        0 => commit.guards.push((id, version)),
+                        0 => {
+                            commit.guard = Some(Guard::Open(AttemptId {
+                                job: id,
+                                number: version.0 as u32 + 1,
+                            }))
+                        }
+                        6 => commit.writes.push(Write::Checkpoint(
+                            id,
+                            Checkpoint {
+                                attempt: 1,
+                                number: version.0 + 1,
+                                value: Some(content.key.into()),
+                                counts: None,
+                            },
+                        )),
                         1 => commit.writes.push(Write::Delete(id, version)),
                         2 | 3 => commit.writes.push(Write::Update(Job {
                             id,
@@ -228,15 +244,23 @@ impl PlainMap {
             Some(self.jobs.get(&id).cloned())
                 .filter(|job| job.as_ref().is_none_or(|job| job.version != version))
         };
-        let obstacles = commit.guards.iter().map(|&(id, version)| moved(id, version)).chain(
-            commit.writes.iter().map(|write| match write {
-                Write::Insert(new) => {
-                    self.jobs.values().find(|job| job.key == new.key).cloned().map(Some)
-                }
-                Write::Update(new) => moved(new.id, new.version),
-                Write::Delete(id, version) => moved(*id, *version),
+        if let Some(guard) = commit.guard
+            && !guard.holds(self.jobs.get(&guard.attempt().job))
+        {
+            return Reply::Barred(self.jobs.get(&guard.attempt().job).cloned());
+        }
+        let obstacles = commit.writes.iter().map(|write| match write {
+            Write::Checkpoint(id, next) => Some(self.jobs.get(id).cloned()).filter(|job| {
+                job.as_ref().is_none_or(|job| {
+                    job.checkpoints.last().map_or(0, |last| last.number) + 1 != next.number
+                })
             }),
-        );
+            Write::Insert(new) => {
+                self.jobs.values().find(|job| job.key == new.key).cloned().map(Some)
+            }
+            Write::Update(new) => moved(new.id, new.version),
+            Write::Delete(id, version) => moved(*id, *version),
+        });
         if let Some(obstacle) = obstacles.flatten().next() {
             return Reply::Conflict(obstacle);
         }
@@ -253,7 +277,14 @@ impl PlainMap {
                     self.jobs.insert(id, Job { id, ..job })
                 }
                 Write::Update(job) => {
-                    self.jobs.insert(job.id, Job { version: Version(job.version.0 + 1), ..job })
+                    let checkpoints = self.jobs[&job.id].checkpoints.clone();
+                    self.jobs.insert(
+                        job.id,
+                        Job { version: Version(job.version.0 + 1), checkpoints, ..job },
+                    )
+                }
+                Write::Checkpoint(id, next) => {
+                    self.jobs.insert(id, Job { checkpoints: vec![next], ..self.jobs[&id].clone() })
                 }
                 Write::Delete(id, _) => self.jobs.remove(&id),
             };

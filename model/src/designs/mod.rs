@@ -2,6 +2,7 @@
 //!
 //! A known-bad design models a described protocol, not any product as it is today.
 
+mod batches;
 mod launching;
 mod recording;
 
@@ -9,12 +10,38 @@ use crate::guarantees::Guarantee::{self, *};
 use crate::lifecycle::ExecutorKind::{self, *};
 use crate::protocol::{Jobproof, Protocol};
 
+/// A part of the job manager that is checked by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Model {
+    Job,
+    Batch,
+}
+
+impl Model {
+    /// The guarantees that a check of this model can find broken.
+    pub fn guarantees(self) -> &'static [Guarantee] {
+        match self {
+            Self::Job => {
+                &[NoDoubleSubmission, NoLostStop, NoOrphan, NoLostJob, TrueStatus, TrueTimes]
+            }
+            Self::Batch => {
+                &[NoDoubleSubmission, NoLostStop, NoOrphan, NoLostJob, TrueStatus, SafeCheckpoint]
+            }
+        }
+    }
+}
+
 /// A protocol, and what is needed to put it to the test.
 #[derive(Clone, Copy)]
 pub struct Design {
     pub name: &'static str,
     pub summary: &'static str,
     pub protocol: &'static dyn Protocol,
+    /// What it has an answer for. The first is its default.
+    pub models: &'static [Model],
     /// The kinds of executor that it can drive. The first is its default.
     pub executors: &'static [ExecutorKind],
     /// The guarantees that it must be caught breaking, on its default executor.
@@ -55,12 +82,16 @@ pub const SHIPPED: Design = Design {
     name: "jobproof",
     summary: "prepares, records, then starts; a stop is one write to the same record",
     protocol: &Jobproof,
+    models: <Model as strum::VariantArray>::VARIANTS,
     executors: &[Held, Findable, Blind, Local],
     breaks: &[],
     faults: 1,
     attempts: 2,
     tells_nodes_apart: false,
 };
+
+const FOR_JOBS: Design = Design { models: &[Model::Job], ..SHIPPED };
+const FOR_BATCHES: Design = Design { models: &[Model::Batch], faults: 0, attempts: 1, ..SHIPPED };
 
 pub static ALL: &[Design] = &[
     SHIPPED,
@@ -71,7 +102,7 @@ pub static ALL: &[Design] = &[
         executors: &[Findable, Blind],
         breaks: &[NoDoubleSubmission, NoOrphan],
         attempts: 1,
-        ..SHIPPED
+        ..FOR_JOBS
     },
     Design {
         name: "register-then-submit",
@@ -80,7 +111,7 @@ pub static ALL: &[Design] = &[
         executors: &[Findable],
         breaks: &[NoDoubleSubmission, NoLostStop, NoOrphan, TrueStatus],
         attempts: 1,
-        ..SHIPPED
+        ..FOR_JOBS
     },
     Design {
         name: "poll-timestamps",
@@ -89,7 +120,7 @@ pub static ALL: &[Design] = &[
         breaks: &[TrueTimes],
         faults: 0,
         attempts: 1,
-        ..SHIPPED
+        ..FOR_JOBS
     },
     Design {
         name: "stop-in-memory",
@@ -99,7 +130,7 @@ pub static ALL: &[Design] = &[
         faults: 0,
         attempts: 1,
         tells_nodes_apart: true,
-        ..SHIPPED
+        ..FOR_JOBS
     },
     Design {
         name: "unversioned-writes",
@@ -108,7 +139,7 @@ pub static ALL: &[Design] = &[
         breaks: &[NoLostStop],
         faults: 0,
         attempts: 1,
-        ..SHIPPED
+        ..FOR_JOBS
     },
     Design {
         name: "lease-takeover",
@@ -117,7 +148,7 @@ pub static ALL: &[Design] = &[
         breaks: &[NoDoubleSubmission],
         attempts: 1,
         tells_nodes_apart: true,
-        ..SHIPPED
+        ..FOR_JOBS
     },
     Design {
         name: "discard-on-timeout",
@@ -126,7 +157,7 @@ pub static ALL: &[Design] = &[
         executors: &[Held, Local],
         breaks: &[NoLostJob],
         attempts: 1,
-        ..SHIPPED
+        ..FOR_JOBS
     },
     Design {
         name: "unguarded-restart",
@@ -134,6 +165,20 @@ pub static ALL: &[Design] = &[
         protocol: &recording::UnguardedRestart,
         breaks: &[NoDoubleSubmission],
         faults: 0,
-        ..SHIPPED
+        ..FOR_JOBS
+    },
+    Design {
+        name: "stop-at-checkpoint",
+        summary: "only a running step's row carries the stop",
+        protocol: &batches::StopAtCheckpoint,
+        breaks: &[NoLostStop],
+        ..FOR_BATCHES
+    },
+    Design {
+        name: "unfenced-checkpoint",
+        summary: "a superseded attempt may still commit",
+        protocol: &batches::UnfencedCheckpoint,
+        breaks: &[SafeCheckpoint],
+        ..FOR_BATCHES
     },
 ];

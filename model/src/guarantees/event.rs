@@ -26,6 +26,10 @@ pub enum Event {
     RestartRequested {
         after: u32,
     },
+    /// An attempt was told that its checkpoint is durable. Positions only grow.
+    CheckpointAcknowledged {
+        position: u64,
+    },
 
     // As the store sees it.
     /// A record was inserted.
@@ -52,6 +56,30 @@ pub enum Event {
     },
     /// The record was deleted.
     Removed,
+    CheckpointCommitted {
+        attempt: u32,
+        position: u64,
+    },
+    /// The parent added an attempt to this child. The parent's monitors judge whether it may.
+    Revived {
+        after: u32,
+    },
+
+    // As the store sees a batch job.
+    /// The job was registered with this as its next step.
+    Planned {
+        children: u32,
+        allow_rerun: bool,
+    },
+    /// The child was inserted, or revived.
+    ChildEnrolled(ChildId),
+    ChildLaunched(ChildId),
+    ChildShown {
+        child: ChildId,
+        status: Status,
+        has_users_stop: bool,
+        is_clean: bool,
+    },
 
     // As the executor sees it. `at` is the time that it reports, if any.
     /// An execution was prepared, or submitted.
@@ -61,6 +89,10 @@ pub enum Event {
     /// An execution no longer exists.
     Discarded {
         attempt: u32,
+    },
+    /// The execution that starts next was given this checkpoint.
+    Resumed {
+        position: u64,
     },
     ExecutionStarted {
         attempt: u32,
@@ -79,4 +111,11 @@ pub enum Event {
 
     /// Faults have ended and the system has had time to settle, so liveness can be judged.
     Quiet,
+}
+
+/// One child of a batch job. Both numbers are from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ChildId {
+    pub step: u32,
+    pub partition: u32,
 }

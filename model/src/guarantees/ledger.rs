@@ -1,6 +1,7 @@
 //! The bounded summary of past events that the monitors judge the next one against.
 
 use super::Event;
+use super::family::Family;
 use crate::lifecycle::{ExecutorKind, JobId, Outcome, Status, Timestamp};
 
 /// What has happened under one key. Its size follows the attempts, not the events.
@@ -14,6 +15,12 @@ pub struct Ledger {
     /// Known once the job is registered.
     pub(super) kind: Option<ExecutorKind>,
     pub(super) attempts: Vec<Facts>,
+    /// The last position that was committed. A success leaves nothing to resume.
+    pub(super) checkpoint: Option<u64>,
+    pub(super) checkpoint_highest: u64,
+    pub(super) resumed: Option<u64>,
+    /// Only a batch job has one.
+    pub(super) family: Option<Box<Family>>,
 }
 
 /// What has happened to one attempt.
@@ -24,6 +31,7 @@ pub(super) struct Facts {
     pub clean: bool,
     pub stop_acknowledged: bool,
     pub restart_requested: bool,
+    pub revived: bool,
     pub named: bool,
     /// Executions that exist, whether or not they run.
     pub existing: u8,
@@ -45,6 +53,17 @@ impl Ledger {
     /// Whether a user has a right to see the execution of `attempt` end without its help.
     pub fn must_end(&self, attempt: u32) -> bool {
         self.has_to_stop(attempt) || !self.tracks(attempt)
+    }
+
+    /// Whether a user has a right to see all that the job has started end.
+    pub fn is_stopped(&self) -> bool {
+        self.is_under_stop(self.latest())
+    }
+
+    /// Whoever asks to stop a job asks to stop its children.
+    pub fn inherit_requests(&mut self, parent: &Self) {
+        self.stop_requested |= parent.stop_requested;
+        self.force_requested |= parent.force_requested;
     }
 
     /// Whether the job has been shown to end.
@@ -77,6 +96,14 @@ impl Ledger {
         is_over
     }
 
+    /// Forgets what only bore on the judging of attempts that are clean and have no execution.
+    pub fn forget_clean_details(&mut self) {
+        for facts in self.attempts.iter_mut().filter(|facts| facts.clean && facts.existing == 0) {
+            facts.outcome = facts.outcome.filter(|&outcome| outcome == Outcome::Succeeded);
+            (facts.started, facts.named, facts.vanished) = (true, true, false);
+        }
+    }
+
     /// Whether `attempt` is known to have ended without success, or its loss was accepted.
     pub(super) fn may_follow(&self, attempt: u32) -> bool {
         let facts = self.facts(attempt);
@@ -85,6 +112,7 @@ impl Ledger {
                 facts.running == 0 && facts.outcome != Some(Outcome::Succeeded)
             }
             Some(Status::Lost) => self.retry_lost || facts.restart_requested,
+            Some(Status::Succeeded) => facts.revived,
             _ => false,
         }
     }
@@ -142,6 +170,7 @@ impl Ledger {
                 self.kind = Some(kind);
             }
             Event::Status { attempt, status, .. } => {
+                self.checkpoint.take_if(|_| status == Status::Succeeded);
                 let facts = self.of(attempt);
                 facts.shown = Some(status);
                 facts.shown_stopping |= status == Status::Stopping;
@@ -155,7 +184,20 @@ impl Ledger {
             Event::Named { attempt } => self.of(attempt).named = true,
             Event::Created { attempt } => self.of(attempt).existing += 1,
             Event::Discarded { attempt } => self.of(attempt).existing -= 1,
+            Event::CheckpointCommitted { position, .. } => {
+                (self.checkpoint, self.checkpoint_highest) = (Some(position), position)
+            }
+            Event::Resumed { position } => self.resumed = Some(position),
+            Event::Revived { after } => {
+                let facts = self.of(after);
+                (facts.revived, facts.restart_requested) = (true, true);
+            }
+            Event::Planned { .. } | Event::ChildEnrolled(_) | Event::ChildShown { .. } => {
+                let latest = self.latest();
+                self.family.get_or_insert_default().note(event, latest);
+            }
             Event::ExecutionStarted { attempt, at } => {
+                self.resumed = None;
                 let facts = self.of(attempt);
                 facts.started = true;
                 facts.running += 1;
@@ -172,7 +214,11 @@ impl Ledger {
                 facts.running -= u8::from(was_running);
                 facts.vanished = true;
             }
-            Event::StopTooLate { .. } | Event::Launched { .. } | Event::Quiet => {}
+            Event::StopTooLate { .. }
+            | Event::Launched { .. }
+            | Event::ChildLaunched(_)
+            | Event::CheckpointAcknowledged { .. }
+            | Event::Quiet => {}
         }
     }
 

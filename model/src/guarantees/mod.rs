@@ -3,13 +3,14 @@
 //! Nothing here knows the protocol. A judge that shared the code it judges would share its bugs.
 
 mod event;
+mod family;
 mod ledger;
 mod monitors;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-pub use event::Event;
+pub use event::{ChildId, Event};
 pub use ledger::Ledger;
 
 /// A promise that a monitor can find broken.
@@ -38,6 +39,7 @@ pub enum Guarantee {
     NoLostJob,
     TrueStatus,
     TrueTimes,
+    SafeCheckpoint,
 }
 
 /// What a check or a run showed about a guarantee.
@@ -88,7 +90,8 @@ impl Ledger {
     /// What would be broken if `event` happened now.
     pub fn judge(&self, event: Event) -> impl Iterator<Item = Breach> {
         Guarantee::VARIANTS.iter().filter_map(move |&guarantee| {
-            let how = monitors::judge(guarantee, self, event)?;
+            let of_family = || family::judge(guarantee, self, self.family.as_ref()?, event);
+            let how = monitors::judge(guarantee, self, event).or_else(of_family)?;
             let is_unavoidable = monitors::is_unavoidable(guarantee, self, event);
             Some(Breach { guarantee, how, is_unavoidable })
         })

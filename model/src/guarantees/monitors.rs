@@ -4,7 +4,7 @@
 use super::{Event, Guarantee, Ledger};
 use crate::lifecycle::{ExecutorKind, Outcome, Status};
 
-type Broken = Option<&'static str>;
+pub(super) type Broken = Option<&'static str>;
 
 pub(super) fn judge(guarantee: Guarantee, past: &Ledger, event: Event) -> Broken {
     match guarantee {
@@ -14,6 +14,7 @@ pub(super) fn judge(guarantee: Guarantee, past: &Ledger, event: Event) -> Broken
         Guarantee::NoLostJob => no_lost_job(past, event),
         Guarantee::TrueStatus => true_status(past, event),
         Guarantee::TrueTimes => true_times(past, event),
+        Guarantee::SafeCheckpoint => safe_checkpoint(past, event),
     }
 }
 
@@ -87,6 +88,9 @@ fn no_lost_job(past: &Ledger, event: Event) -> Broken {
             .then_some("a job was acknowledged, and is not on record"),
         Event::Removed => (past.accepted.is_some() && !all_clean())
             .then_some("an acknowledged job was deleted before it had ended and was clean"),
+        Event::Status { status: Status::Lost, .. } if let Some(family) = &past.family => {
+            (!family.shows(Status::Lost)).then_some("a job is shown lost, though no step is")
+        }
         Event::Status { attempt, status: Status::Lost, .. } => {
             let is_up_to_kind = past.kind == Some(ExecutorKind::Local) || past.is_unnamed(attempt);
             (!is_up_to_kind && !past.force_requested && !past.facts(attempt).vanished)
@@ -94,7 +98,9 @@ fn no_lost_job(past: &Ledger, event: Event) -> Broken {
         }
         Event::Quiet => {
             let latest = past.facts(past.latest());
-            let is_running = latest.running > 0 && latest.shown == Some(Status::Running);
+            let has_work = latest.running > 0
+                || past.family.as_ref().is_some_and(|f| f.shows(Status::Running));
+            let is_running = has_work && latest.shown == Some(Status::Running);
             let due_clean = past.latest() - u32::from(is_running);
             if past.on_record && !is_running && !latest.shown_ended() {
                 Some("the job never ends")
@@ -121,6 +127,10 @@ fn true_status(past: &Ledger, event: Event) -> Broken {
             let facts = past.facts(attempt);
             let never_ran = !facts.started;
             let is_so = match status {
+                _ if let Some(family) = &past.family => {
+                    family.bears_out(attempt, status)
+                        && (status != Status::Stopped || past.stop_requested)
+                }
                 Status::Succeeded => facts.outcome == Some(Outcome::Succeeded),
                 Status::Failed => match facts.outcome {
                     Some(outcome) => outcome != Outcome::Succeeded,
@@ -132,7 +142,12 @@ fn true_status(past: &Ledger, event: Event) -> Broken {
                 Status::Running => facts.started,
                 _ => true,
             };
-            if facts.shown.is_some_and(|last| last.has_ended() || !last.may_become(status)) {
+            // A batch job has no execution to wait for.
+            let is_legal = |last: Status| {
+                last.may_become(status)
+                    || past.family.is_some() && (last, status) == (Status::Queued, Status::Running)
+            };
+            if facts.shown.is_some_and(|last| last.has_ended() || !is_legal(last)) {
                 Some("an attempt made a move that the lifecycle does not allow")
             } else if is_outcome(Some(status)) && facts.running > 0 {
                 Some("an attempt is shown ended while it runs")
@@ -164,6 +179,25 @@ fn true_times(past: &Ledger, event: Event) -> Broken {
         let differs =
             reported.iter().zip(shown).any(|(&real, shown)| real.is_some() && real != shown);
         (in_order(reported) && differs).then_some("the times shown are not the executor's")
+    }
+}
+
+/// Only the latest attempt commits checkpoints, and the next one resumes from the last of them.
+fn safe_checkpoint(past: &Ledger, event: Event) -> Broken {
+    match event {
+        Event::CheckpointCommitted { attempt, .. } if past.facts(attempt).shown_ended() => {
+            Some("an attempt that had ended committed a checkpoint")
+        }
+        Event::CheckpointCommitted { position, .. } => {
+            (position <= past.checkpoint_highest).then_some("a checkpoint replaced a newer one")
+        }
+        Event::CheckpointAcknowledged { position } => (position > past.checkpoint_highest)
+            .then_some("a checkpoint was acknowledged, and not committed"),
+        Event::ExecutionStarted { attempt, .. } if !past.facts(attempt).shown_ended() => {
+            (past.resumed != past.checkpoint)
+                .then_some("an attempt did not resume from the last checkpoint")
+        }
+        _ => None,
     }
 }
 

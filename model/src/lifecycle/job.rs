@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttemptId, Handle, JobId, Name, NodeId, Spec, Status, Timestamp, Timing, Values, Version,
-    WriteId,
+    AttemptId, Checkpoint, Cursor, Handle, JobId, Name, NodeId, Spec, Status, Timestamp, Timing,
+    Values, Version, WriteId,
 };
 
 /// A job and all of its attempts: one record, changed only by version-checked writes.
@@ -21,6 +21,8 @@ pub struct Job {
     /// Oldest first, and never empty. All but the last have ended.
     pub attempts: Vec<Attempt>,
     pub abandoned_at: Option<Timestamp>,
+    /// The last of each attempt that has one, newest last. An update leaves them alone.
+    pub checkpoints: Vec<Checkpoint>,
 }
 
 impl Job {
@@ -40,6 +42,11 @@ impl Job {
     /// Every attempt with its id, oldest first.
     pub fn numbered(&self) -> impl Iterator<Item = (AttemptId, &Attempt)> {
         (1..).map(|number| AttemptId { job: self.id, number }).zip(&self.attempts)
+    }
+
+    /// The attempt of its parent that a child's latest attempt belongs to.
+    pub fn parent(&self) -> Option<AttemptId> {
+        Some(AttemptId { job: self.spec.place?.parent, number: self.latest().under? })
     }
 
     /// The values that this attempt runs with.
@@ -72,6 +79,9 @@ pub struct Attempt {
     /// What a restart laid over the values of the attempt before.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub overlay: Values,
+    /// For a child, the attempt of its parent that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub under: Option<u32>,
     pub times: Times,
     /// By the store's clock: when a queued attempt may launch, when a launched one has waited
     /// long enough (for its handle, its end, or a late arrival), or when it became clean.
@@ -100,11 +110,28 @@ impl Attempt {
         }
     }
 
+    /// Whether it may still launch children. Once false, it stays false.
+    pub fn is_open(&self) -> bool {
+        self.end.is_none() && self.stop.is_none() && self.timed_out_at.is_none()
+    }
+
+    pub fn has_users_stop(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.cause.is_none())
+    }
+
+    /// How far a batch job's attempt has come, once it has been launched.
+    pub fn cursor(&self) -> Option<Cursor> {
+        match self.launch.as_ref()?.target {
+            Target::Steps(cursor) => Some(cursor),
+            _ => None,
+        }
+    }
+
     /// The execution that this attempt names, once it is known.
     pub fn handle(&self) -> Option<&Handle> {
         match &self.launch.as_ref()?.target {
             Target::Handle(handle) => Some(handle),
-            Target::Intent(_) => None,
+            _ => None,
         }
     }
 }
@@ -149,6 +176,8 @@ pub enum Site {
     Node,
     /// In a folder or a cluster: every node whose executor has this site can drive it.
     Named(Name),
+    /// In the records alone, so every node can drive it.
+    Store,
 }
 
 /// What a launch allows to run.
@@ -158,9 +187,11 @@ pub enum Target {
     /// Whatever the author of this write submits, once. Its handle is not recorded yet.
     Intent(WriteId),
     Handle(Handle),
+    /// The children of a batch job.
+    Steps(Cursor),
 }
 
-/// A user's request to stop.
+/// A request to stop: a user's, or one that a parent has passed on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stop {
     pub node: NodeId,
@@ -169,6 +200,12 @@ pub struct Stop {
     /// The request that gave up on the execution, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forced_by: Option<WriteId>,
+    /// A parent ends only after its children, so it passes a forced stop on to them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forces_children: bool,
+    /// Set if no user asked for it. What it ends has then `failed`, for this reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Reason>,
 }
 
 impl Stop {
@@ -203,6 +240,9 @@ pub enum Reason {
     Vanished,
     NeverFound,
     NodeSilent,
+    /// The step, or one of its partitions, ended so.
+    Step(Name, Option<u32>, Status),
+    StartLimit(Name),
 }
 
 impl fmt::Display for Reason {
@@ -212,6 +252,12 @@ impl fmt::Display for Reason {
             Self::Refused(words) => return write!(f, "could not start: {words}"),
             Self::StoppedBeforeLaunch => "stopped before it was launched",
             Self::StoppedFromOutside => "something other than jobproof stopped it",
+            Self::Step(step, partition, status) => {
+                partition.iter().try_for_each(|index| write!(f, "partition {index} of "))?;
+                let verb = if *status == Status::Failed { "" } else { "was " };
+                return write!(f, "step {step} {verb}{status}");
+            }
+            Self::StartLimit(step) => return write!(f, "step {step} has reached its start limit"),
             Self::TimedOut => "timed out",
             Self::Forced => "a forced stop gave up on it",
             Self::Vanished => "the executor has no trace of its outcome",

@@ -1,11 +1,15 @@
 //! The records of a job, and the legal moves between its statuses.
 
+mod batch;
+mod checkpoint;
 mod job;
 mod names;
 mod reference;
 mod spec;
 mod status;
 
+pub use batch::{Cursor, Partition, Place, Step};
+pub use checkpoint::{Checkpoint, Counts};
 pub use job::{Attempt, End, Job, Launch, Origin, Reason, Site, Stop, Target, Times};
 pub use names::{AttemptId, Handle, JobId, Name, NodeId, Timestamp, Version, WriteId};
 pub use reference::Reference;

@@ -9,6 +9,7 @@ use super::{Outcome, Refusal, Spec, Status, StopResult};
 pub struct Reference {
     retries: u32,
     retry_lost: bool,
+    restartable: bool,
     earlier: Vec<Status>,
     latest: Status,
     /// The attempts that a restart followed.
@@ -23,6 +24,7 @@ impl Reference {
         Self {
             retries: spec.retries,
             retry_lost: spec.retry_lost,
+            restartable: spec.restartable,
             earlier: Vec::new(),
             latest: Status::Queued,
             restarted: Vec::new(),
@@ -87,6 +89,7 @@ impl Reference {
     /// Restarts the job after attempt `after`. Repeating a restart that worked changes nothing.
     pub fn restart(&mut self, after: u32) -> Result<(), Refusal> {
         match self.status() {
+            _ if !self.restartable => Err(Refusal::NotRestartable),
             _ if self.restarted.contains(&after) => Ok(()),
             _ if after as usize != self.earlier.len() + 1 => Err(Refusal::NotLatest),
             Status::Failed | Status::Stopped | Status::Lost => {

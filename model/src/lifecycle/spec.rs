@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use super::Name;
+use super::batch::check_steps;
+use super::{Checkpoint, Name, Place, Step};
 
 /// Named parameters of a job. An executor may fill placeholders from them.
 pub type Values = BTreeMap<Name, String>;
@@ -38,6 +39,22 @@ pub struct Spec {
     pub timeout: Option<Duration>,
     /// How long an execution gets to end by itself after it is told to stop.
     pub grace: Duration,
+    #[serde(default = "yes", skip_serializing_if = "is_yes")]
+    pub restartable: bool,
+    /// A batch job runs these in order, and has no execution of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steps: Option<Vec<Step>>,
+    /// Only a parent gives a job one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn is_yes(value: &bool) -> bool {
+    *value
 }
 
 impl Spec {
@@ -60,7 +77,21 @@ impl Spec {
             backoff: Duration::from_secs(1),
             timeout: None,
             grace: Duration::from_secs(10),
+            restartable: true,
+            steps: None,
+            place: None,
         }
+    }
+
+    /// A batch job. Its retries and its timeout are for the whole; each step has its own too.
+    pub fn batch(steps: impl IntoIterator<Item = Step>) -> Self {
+        Self { steps: Some(steps.into_iter().collect()), ..Self::new("steps", "") }
+    }
+
+    /// Its own, and those of its steps.
+    pub fn input_bytes(&self) -> usize {
+        self.input.len()
+            + self.steps.iter().flatten().map(|step| step.work.input.len()).sum::<usize>()
     }
 
     /// Refuses a spec that is past a limit, or that could not mean what its author wants.
@@ -70,14 +101,17 @@ impl Spec {
         self.name.iter().try_for_each(|name| check_text("name", name))?;
         self.source.iter().try_for_each(|source| check_text("source", source))?;
         check_values(&self.values)?;
-        if self.input.len() > Self::INPUT_BYTES_MAX {
-            Err(InvalidSpec::InputTooLarge(self.input.len()))
+        self.steps.iter().try_for_each(|steps| check_steps(steps, size_of_values(&self.values)))?;
+        if self.input_bytes() > Self::INPUT_BYTES_MAX {
+            Err(InvalidSpec::InputTooLarge(self.input_bytes()))
         } else if self.retries > Self::RETRIES_MAX {
             Err(InvalidSpec::TooManyRetries(self.retries))
         } else if self.retry_lost && self.retries == 0 {
             Err(InvalidSpec::RetryLostWithoutRetries)
         } else if self.timeout == Some(Duration::ZERO) {
             Err(InvalidSpec::ZeroTimeout)
+        } else if self.place.is_some() {
+            Err(InvalidSpec::Placed)
         } else {
             Ok(())
         }
@@ -102,15 +136,23 @@ pub fn check_name(field: &'static str, name: &str) -> Result<(), InvalidSpec> {
 
 pub fn check_values(values: &Values) -> Result<(), InvalidSpec> {
     values.keys().try_for_each(|name| check_name("name of a value", name))?;
-    match values.iter().map(|(name, value)| name.len() + value.len()).sum() {
+    match size_of_values(values) {
         bytes if bytes > VALUES_BYTES_MAX => Err(InvalidSpec::ValuesTooLarge(bytes)),
         _ => Ok(()),
     }
 }
 
+fn size_of_values(values: &Values) -> usize {
+    values.iter().map(|(name, value)| name.len() + value.len()).sum()
+}
+
 /// Checks the key that makes a submission safe to repeat.
 pub fn check_key(key: &str) -> Result<(), InvalidSpec> {
-    check_text("key", key)
+    if key.starts_with(Place::KEY_MARK) {
+        Err(InvalidSpec::ReservedKey)
+    } else {
+        check_text("key", key)
+    }
 }
 
 fn check_text(field: &'static str, text: &str) -> Result<(), InvalidSpec> {
@@ -140,6 +182,18 @@ pub enum InvalidSpec {
     RetryLostWithoutRetries,
     #[error("the timeout is zero; leave it out to have none")]
     ZeroTimeout,
+    #[error("a key cannot begin with '{}', which marks those that jobproof makes", Place::KEY_MARK)]
+    ReservedKey,
+    #[error("the spec has a place in a parent, which only that parent can give")]
+    Placed,
+    #[error("the job has no steps")]
+    NoSteps,
+    #[error("the step {step} {fault}")]
+    BadStep { step: Name, fault: &'static str },
+    #[error("the job is past the limit of {limit} {what}")]
+    BatchTooLarge { what: &'static str, limit: u64 },
+    #[error("a checkpoint has at most {} bytes, and no NUL character", Checkpoint::BYTES_MAX)]
+    BadCheckpoint,
 }
 
 /// What an executor can do, which decides what can be guaranteed.

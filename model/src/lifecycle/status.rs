@@ -95,4 +95,12 @@ pub enum Refusal {
     Abandoned,
     #[error("that attempt is not the job's latest; look at the job again")]
     NotLatest,
+    #[error("the job is not restartable; submit a new job")]
+    NotRestartable,
+    #[error("the job is part of another; restart or abandon that one")]
+    NotRoot,
+    #[error("the attempt has ended, so it can commit nothing more")]
+    Superseded,
+    #[error("the attempt has committed another checkpoint meanwhile")]
+    CheckpointPassed,
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::lifecycle::{
-    AttemptId, Handle, Job, JobId, Name, NodeId, Outcome, Spec, Timestamp, Values, Version,
+    AttemptId, Checkpoint, Handle, Job, JobId, Name, NodeId, Outcome, Spec, Timestamp, Values,
+    Version,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,23 +17,59 @@ pub enum Call {
 pub enum StoreCall {
     /// Answered by [`Reply::Record`].
     Read(JobId),
-    /// Answered by [`Reply::Committed`] or [`Reply::Conflict`].
+    /// Answered by [`Reply::Jobs`], with those that have one of these keys.
+    ReadKeys(Vec<Name>),
+    /// Answered by [`Reply::Jobs`], with up to `limit` of a parent's children.
+    Children { parent: JobId, which: Which, limit: u32 },
+    /// Answered by [`Reply::Committed`], [`Reply::Conflict`] or [`Reply::Barred`].
     Commit(Commit),
     /// Has this node's heartbeat run out, by the store's clock? Answered by [`Reply::Silent`].
     IsSilent(NodeId),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Which {
+    /// Those of this step: by [`Rank`](super::Rank), and then newest first.
+    Step(u32),
+    /// Those that are not clean, newest first.
+    Dirty,
+}
+
+/// What has to be true of a record for a commit to be applied. Once false, it stays false.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Guard {
+    /// The attempt has not ended.
+    Live(AttemptId),
+    /// The attempt has not ended, has not timed out, and has no stop request.
+    Open(AttemptId),
+}
+
+impl Guard {
+    pub fn attempt(self) -> AttemptId {
+        let (Self::Live(attempt) | Self::Open(attempt)) = self;
+        attempt
+    }
+
+    pub fn holds(self, record: Option<&Job>) -> bool {
+        record.and_then(|job| job.attempt(self.attempt().number)).is_some_and(
+            |attempt| match self {
+                Self::Live(_) => attempt.end.is_none(),
+                Self::Open(_) => attempt.is_open(),
+            },
+        )
+    }
+}
+
 /// Writes that are applied all together or not at all. It names each record at most once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Commit {
-    /// Records that are not written, but must still have these versions.
-    pub guards: Vec<(JobId, Version)>,
+    pub guard: Option<Guard>,
     pub writes: Vec<Write>,
 }
 
 impl From<Write> for Commit {
     fn from(write: Write) -> Self {
-        Self { guards: Vec::new(), writes: vec![write] }
+        Self { guard: None, writes: vec![write] }
     }
 }
 
@@ -43,7 +80,10 @@ pub enum Write {
     /// Requires that the record still has this job's version, and moves it on by one. The key and
     /// the spec never change.
     Update(Job),
+    /// Takes the job's children with it.
     Delete(JobId, Version),
+    /// Requires that it is its attempt's next. The version does not move.
+    Checkpoint(JobId, Checkpoint),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,6 +117,8 @@ pub struct Work {
     pub spec: Arc<Spec>,
     /// The spec's, with those of any restarts laid over them.
     pub values: Values,
+    /// Where an earlier attempt left off.
+    pub checkpoint: Option<String>,
 }
 
 /// An execution, as its executor lists it.
@@ -90,10 +132,13 @@ pub struct Execution {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Reply {
     Record(Option<Job>),
+    Jobs(Vec<Job>),
     /// With the ids of the jobs that were inserted, in order.
     Committed(Vec<JobId>),
     /// Nothing was written. This is the first record that stood in the way, unless it is gone.
     Conflict(Option<Job>),
+    /// Nothing was written, because the guard does not hold for this record.
+    Barred(Option<Job>),
     Silent(bool),
 
     Handle(Handle),

@@ -5,13 +5,13 @@
 //! only by the machine whose own intent is in the record, and only once.
 
 use super::moves::{self, because, write};
-use super::{Context, Next, Profile, Protocol, Purpose, Stage, cleanup, track};
+use super::{Context, Next, Profile, Protocol, Purpose, Stage, batch, cleanup, track};
 use crate::lifecycle::{Attempt, ExecutorKind, Handle, Job, Launch, Name, Reason, Status, Target};
 
 pub(super) fn begin(mut job: Job, executor: &Profile, cx: &Context) -> Next {
     if executor.kind.is_one_shot() {
         put_intent(&mut job, executor, cx);
-        write(job, Purpose::Intent)
+        write_launch(job, Purpose::Intent)
     } else {
         Next::Call(Stage::Preparing(job))
     }
@@ -42,8 +42,29 @@ fn launch(target: Target, executor: &Profile, cx: &Context) -> Launch {
 }
 
 pub(super) fn record_handle(mut job: Job, handle: Handle, cx: &Context) -> Next {
+    let record = if cx.attempt(&job).launch.is_none() { write_launch } else { write };
     put_handle(&mut job, handle.clone(), cx);
-    write(job, Purpose::Handle(handle))
+    record(job, Purpose::Handle(handle))
+}
+
+/// A stop of a parent is one write too. It either comes before a child's launch, and bars it, or
+/// after, and the parent passes it on.
+fn write_launch(job: Job, purpose: Purpose) -> Next {
+    match job.parent() {
+        Some(_) => Next::Call(Stage::Launching(job, purpose)),
+        None => write(job, purpose),
+    }
+}
+
+/// The parent will never allow this attempt, so it ends here. If an earlier try at the launch did
+/// land, this write is refused, and the machine carries on from that launch.
+pub(super) fn barred(mut tried: Job, purpose: Purpose, parent: Option<Job>, cx: &Context) -> Next {
+    let closed = parent.as_ref().zip(tried.parent()).and_then(|(job, id)| job.attempt(id.number));
+    let stop = batch::stop_for_children(closed, cx);
+    let attempt = cx.attempt_mut(&mut tried);
+    attempt.launch = None;
+    moves::stop(attempt, stop, false, cx.now);
+    write(tried, purpose)
 }
 
 /// The version has moved since this machine tried to record its intent.
@@ -58,7 +79,8 @@ pub(super) fn intent_written<P: Protocol + ?Sized>(
         Status::Starting if is_own => Next::Call(Stage::Submitting(job)),
         // Nobody else may submit, so nothing can start.
         Status::Stopping if is_own => {
-            moves::end(&mut job, because(Status::Stopped, Reason::StoppedBeforeLaunch), cx);
+            let end = moves::stopped_before_launch(attempt);
+            moves::end(&mut job, end, cx);
             write(job, Purpose::Status)
         }
         _ => protocol.drive(job, cx),

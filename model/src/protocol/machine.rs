@@ -1,12 +1,13 @@
-//! The state of a machine, and what it knows of its surroundings.
+//! The state of a machine.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::{Call, Execution, ExecutorCall, Operation, StoreCall, Work, Write};
+use super::{
+    Call, Commit, Execution, ExecutorCall, Guard, Operation, StoreCall, Which, Work, Write,
+};
 use crate::lifecycle::{
-    Attempt, AttemptId, ExecutorKind, Handle, Job, JobId, Name, NodeId, Refusal, Site, Spec,
-    StopResult, Timestamp, Timing, Values, WriteId,
+    AttemptId, Checkpoint, Handle, Job, JobId, Name, NodeId, Refusal, Spec, StopResult, Timestamp,
+    Values, WriteId,
 };
 
 /// One piece of work for a node. Any task may be begun again, by any node, at any time.
@@ -26,6 +27,8 @@ pub enum Task {
         overlay: Values,
     },
     Abandon(JobId),
+    /// A running attempt commits its progress.
+    Checkpoint(JobId, Checkpoint),
     /// Takes an attempt as far towards ended and clean as it can go now.
     Drive(AttemptId),
     /// Discards an execution if its record can never name it.
@@ -44,17 +47,21 @@ impl Task {
     pub fn job(&self) -> Option<JobId> {
         match self {
             Self::Submit { .. } => None,
-            Self::Stop { job, .. } | Self::Abandon(job) | Self::Expire(job) => Some(*job),
+            Self::Stop { job, .. }
+            | Self::Abandon(job)
+            | Self::Expire(job)
+            | Self::Checkpoint(job, _) => Some(*job),
             Self::Restart { after: attempt, .. }
             | Self::Drive(attempt)
             | Self::Sweep(Execution { attempt, .. }) => Some(attempt.job),
         }
     }
 
-    /// The attempt that the task's executor calls are about.
+    /// The attempt that the task's calls are about.
     pub fn attempt(&self) -> u32 {
         match self {
             Self::Drive(attempt) | Self::Sweep(Execution { attempt, .. }) => attempt.number,
+            Self::Checkpoint(_, checkpoint) => checkpoint.attempt,
             _ => 1,
         }
     }
@@ -81,6 +88,17 @@ pub enum Stage {
     Reading(JobId),
     /// Holds the record as it should become.
     Writing(Job, Purpose),
+    /// Writing the launch of a child, which its parent has to allow.
+    Launching(Job, Purpose),
+    Saving(Commit),
+    /// Reading up to this many of the job's children.
+    Gathering(Job, Which, u32),
+    /// Reading the children with these keys, to see which of them need another attempt.
+    Recalling(Job, Vec<Name>),
+    /// Writing the parent as it should become, with these writes to its children.
+    Enrolling(Job, Vec<Write>),
+    /// Passing a stop on to children. The parent is not written.
+    Cancelling(Job, Vec<Write>),
     Deleting(Job),
     CheckingNode(Job, NodeId),
     Preparing(Job),
@@ -122,6 +140,8 @@ pub enum Answer {
     /// The submission, restart or abandonment is durable.
     Job(Job),
     Stop(StopResult, Job),
+    /// The checkpoint is durable.
+    Saved,
     Refused(Refusal),
     /// There is nothing more to do for now. To a user: no answer; it is safe to ask again.
     Rest(Rest),
@@ -141,90 +161,33 @@ pub enum Rest {
     Troubled,
 }
 
-/// The time. It decides when to act, never whether that is safe.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Now {
-    /// This node's own clock, for the times that users see.
-    pub wall: Timestamp,
-    /// This node's estimate of the store's clock, for deadlines.
-    pub store: Timestamp,
-}
-
-/// What the protocol needs to know of an executor.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Profile {
-    pub name: Name,
-    pub kind: ExecutorKind,
-    /// [`Site::Node`] for a `local` executor.
-    pub site: Site,
-    pub timing: Timing,
-    /// One-shot kinds: how long an intent may stay without a handle before others settle it.
-    pub intent_grace: Duration,
-    /// `findable`: how long to keep looking for a late arrival after an attempt was lost.
-    pub look_for: Duration,
-}
-
-impl Profile {
-    pub fn new(name: impl Into<Name>, kind: ExecutorKind, site: Site, timing: Timing) -> Self {
-        Self {
-            name: name.into(),
-            kind,
-            site,
-            timing,
-            intent_grace: Duration::from_secs(60),
-            look_for: Duration::from_secs(3600),
-        }
-    }
-}
-
-/// Who takes a step, for which task, and when.
-#[derive(Clone, Copy, Debug)]
-pub struct Context<'a> {
-    pub node: NodeId,
-    pub executors: &'a [Profile],
-    pub now: Now,
-    pub task: &'a Task,
-    pub write: WriteId,
-}
-
-impl<'a> Context<'a> {
-    /// The task's attempt. Only for a job that is known to have it.
-    pub fn attempt<'j>(&self, job: &'j Job) -> &'j Attempt {
-        &job.attempts[self.task.attempt() as usize - 1]
-    }
-
-    pub fn attempt_mut<'j>(&self, job: &'j mut Job) -> &'j mut Attempt {
-        &mut job.attempts[self.task.attempt() as usize - 1]
-    }
-
-    /// This node's executor for the job, if it has one.
-    pub fn executor(&self, job: &Job) -> Option<&'a Profile> {
-        self.executors.iter().find(|profile| profile.name == job.spec.executor)
-    }
-
-    pub fn is_due(&self, attempt: &Attempt) -> bool {
-        attempt.due.is_some_and(|due| due <= self.now.store)
-    }
-
-    pub fn execution(&self, job: &Job, handle: Handle) -> Execution {
-        let attempt = AttemptId { job: job.id, number: self.task.attempt() };
-        Execution { executor: job.spec.executor.clone(), attempt, handle }
-    }
-}
-
 impl Machine {
     /// The call whose reply the machine waits for.
     pub fn call(&self) -> Call {
-        let commit = |write: Write| Call::Store(StoreCall::Commit(write.into()));
+        let commit_all = |guard, writes| Call::Store(StoreCall::Commit(Commit { guard, writes }));
+        let commit = |write: Write| commit_all(None, vec![write]);
         let work = |job: &Job| Work {
             key: job.key.clone(),
             spec: job.spec.clone(),
             values: job.values(self.task.attempt()),
+            checkpoint: job.resume_point().map(Into::into),
         };
         let (job, operation) = match &self.stage {
             Stage::Registering(job) => return commit(Write::Insert(job.clone())),
             Stage::Reading(id) => return Call::Store(StoreCall::Read(*id)),
             Stage::Writing(job, _) => return commit(Write::Update(job.clone())),
+            Stage::Launching(job, _) => {
+                return commit_all(job.parent().map(Guard::Open), vec![Write::Update(job.clone())]);
+            }
+            Stage::Saving(commit) => return Call::Store(StoreCall::Commit(commit.clone())),
+            &Stage::Gathering(Job { id: parent, .. }, which, limit) => {
+                return Call::Store(StoreCall::Children { parent, which, limit });
+            }
+            Stage::Recalling(_, keys) => return Call::Store(StoreCall::ReadKeys(keys.clone())),
+            Stage::Enrolling(job, children) => {
+                return commit_all(None, [&[Write::Update(job.clone())], &children[..]].concat());
+            }
+            Stage::Cancelling(_, children) => return commit_all(None, children.clone()),
             Stage::Deleting(job) => return commit(Write::Delete(job.id, job.version)),
             Stage::CheckingNode(_, node) => return Call::Store(StoreCall::IsSilent(*node)),
             Stage::Dropping(execution) => {
@@ -248,9 +211,14 @@ impl Machine {
 macro_rules! record_in {
     ($stage:expr) => {
         match $stage {
-            Stage::Reading(_) | Stage::Dropping(_) => None,
+            Stage::Reading(_) | Stage::Dropping(_) | Stage::Saving(_) => None,
             Stage::Registering(job)
             | Stage::Writing(job, _)
+            | Stage::Launching(job, _)
+            | Stage::Gathering(job, ..)
+            | Stage::Recalling(job, _)
+            | Stage::Enrolling(job, _)
+            | Stage::Cancelling(job, _)
             | Stage::Deleting(job)
             | Stage::CheckingNode(job, _)
             | Stage::Preparing(job)
@@ -269,6 +237,22 @@ impl Stage {
     /// The machine's copy of the record.
     pub fn job(&self) -> Option<&Job> {
         record_in!(self)
+    }
+
+    /// The records that its call inserts or updates.
+    pub fn written(&self) -> impl Iterator<Item = &Job> {
+        let (own, children): (_, &[Write]) = match self {
+            Self::Registering(job) | Self::Writing(job, _) | Self::Launching(job, _) => {
+                (Some(job), &[])
+            }
+            Self::Enrolling(job, children) => (Some(job), children),
+            Self::Cancelling(_, children) => (None, children),
+            _ => (None, &[]),
+        };
+        own.into_iter().chain(children.iter().filter_map(|write| match write {
+            Write::Insert(job) | Write::Update(job) => Some(job),
+            _ => None,
+        }))
     }
 
     pub fn job_mut(&mut self) -> Option<&mut Job> {

@@ -5,8 +5,10 @@
 //! interleave. The checker explores these machines, and the node runs the same ones.
 
 mod agenda;
+pub mod batch;
 mod calls;
 pub mod cleanup;
+mod context;
 pub mod launch;
 mod machine;
 pub mod moves;
@@ -17,13 +19,14 @@ pub mod track;
 
 use std::sync::Arc;
 
-use crate::lifecycle::{Attempt, Handle, Job, Name, Spec, Times};
-pub use agenda::{Agenda, Lane};
+use crate::lifecycle::{Attempt, AttemptId, Handle, Job, Name, Spec, Times};
+pub use agenda::{Agenda, Child, Lane, Rank};
 pub use calls::{
-    Call, Commit, Execution, ExecutorCall, Observation, Operation, Progress, Reply, StoreCall,
-    Work, Write,
+    Call, Commit, Execution, ExecutorCall, Guard, Observation, Operation, Progress, Reply,
+    StoreCall, Which, Work, Write,
 };
-pub use machine::{Answer, Context, Machine, Next, Now, Profile, Purpose, Rest, Stage, Task};
+pub use context::{Context, Now, Profile};
+pub use machine::{Answer, Machine, Next, Purpose, Rest, Stage, Task};
 pub use step::Step;
 
 /// The decisions that a job manager makes. Each default is the one that jobproof ships, so another
@@ -47,6 +50,16 @@ pub trait Protocol: Send + Sync {
     /// What the attempt needs next, judging by its record alone.
     fn drive(&self, job: Job, cx: &Context) -> Next {
         track::drive(job, cx)
+    }
+
+    /// The store has answered for the children of a batch job.
+    fn gathered(&self, job: Job, children: Vec<Job>, cx: &Context) -> Next {
+        batch::gathered(job, children, cx)
+    }
+
+    /// What has to hold for this attempt to commit a checkpoint.
+    fn checkpoint_fence(&self, attempt: AttemptId) -> Option<Guard> {
+        Some(Guard::Live(attempt))
     }
 
     /// A one-shot executor has accepted the attempt.

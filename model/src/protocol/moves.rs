@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::{Context, Next, Now, Purpose, Stage};
 use crate::lifecycle::{
-    Attempt, End, Job, JobId, Name, Origin, Reason, Site, Spec, Status, Times, Values, Version,
+    Attempt, End, Job, JobId, Name, Origin, Reason, Site, Spec, Status, Stop, Times, Values,
+    Version,
 };
 
 const BACKOFF_MAX: Duration = Duration::from_secs(3600);
@@ -13,7 +14,15 @@ const BACKOFF_MAX: Duration = Duration::from_secs(3600);
 /// A job that the store has yet to give an id.
 pub fn new_job(key: Name, spec: Arc<Spec>, now: Now) -> Job {
     let (id, version) = (JobId::default(), Version::default());
-    let mut job = Job { id, version, key, spec, attempts: Vec::new(), abandoned_at: None };
+    let mut job = Job {
+        id,
+        version,
+        key,
+        spec,
+        attempts: Vec::new(),
+        abandoned_at: None,
+        checkpoints: Vec::new(),
+    };
     add_attempt(&mut job, Origin::Submit, Duration::ZERO, now);
     job
 }
@@ -25,6 +34,7 @@ pub fn add_attempt(job: &mut Job, origin: Origin, delay: Duration, now: Now) {
     job.attempts.push(Attempt {
         origin,
         overlay: Values::new(),
+        under: job.attempts.last().and_then(|last| last.under),
         times: Times { queued_at, started_at: None, finished_at: None },
         due: Some(now.store + delay),
         launch: None,
@@ -42,6 +52,31 @@ pub fn write(job: Job, purpose: Purpose) -> Next {
 /// An end that no execution reported.
 pub fn because(status: Status, reason: Reason) -> End {
     End { status, reason: Some(reason), exit_code: None }
+}
+
+/// Gives a live attempt a stop request, unless it has one. One that is queued ends at once, and so
+/// does one that is given up on.
+pub fn stop(attempt: &mut Attempt, stop: Stop, gives_up: bool, now: Now) {
+    attempt.stop.get_or_insert(stop);
+    if attempt.launch.is_none() {
+        close(attempt, stopped_before_launch(attempt), now);
+    } else if gives_up {
+        close(attempt, because(Status::Lost, Reason::Forced), now);
+    }
+}
+
+pub fn stopped_before_launch(attempt: &Attempt) -> End {
+    match attempt.stop.as_ref().and_then(|stop| stop.cause.clone()) {
+        Some(cause) => because(Status::Failed, cause),
+        None => because(Status::Stopped, Reason::StoppedBeforeLaunch),
+    }
+}
+
+/// Recorded before anything is stopped, so that whoever sees the end knows why it came.
+pub fn time_out(mut job: Job, cx: &Context) -> Next {
+    let attempt = cx.attempt_mut(&mut job);
+    (attempt.timed_out_at, attempt.due) = (Some(cx.now.wall), None);
+    write(job, Purpose::Status)
 }
 
 /// Ends the task's attempt, and adds its retry in the same write, so that a job with retries left
@@ -66,6 +101,7 @@ pub fn close(attempt: &mut Attempt, end: End, now: Now) {
     let is_lost = end.status == Status::Lost;
     let leaves_nothing = match (&attempt.launch, attempt.handle()) {
         (None, _) => true,
+        _ if attempt.cursor().is_some() => false,
         // The node removes its own execution, and only it can tell whether a lost one still runs.
         (Some(launch), Some(_)) => launch.site == Site::Node && !is_lost,
         (Some(_), None) => !is_lost,

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::moves::{self, because, write};
+use super::moves::{self, write};
 use super::{Answer, Context, Next, Purpose};
-use crate::lifecycle::{Job, Origin, Reason, Refusal, Spec, Status, Stop, StopResult, Values};
+use crate::lifecycle::{Checkpoint, Job, Origin, Refusal, Spec, Status, Stop, StopResult, Values};
 
 /// A repeated key gives the first job.
 pub(super) fn key_taken(first: Job, spec: &Spec) -> Next {
@@ -21,23 +21,21 @@ pub fn stop(mut job: Job, force: bool, cx: &Context) -> Next {
         job.attempts.truncate(own + 1);
         return answer(StopResult::Accepted, job);
     }
-    let end = match job.latest().status() {
-        status if status.has_ended() => return answer(StopResult::AlreadyEnded, job),
-        Status::Queued => Some(because(Status::Stopped, Reason::StoppedBeforeLaunch)),
-        _ if force => Some(because(Status::Lost, Reason::Forced)),
-        Status::Stopping => return answer(StopResult::AlreadyStopping, job),
-        _ => None,
-    };
+    let is_parent = job.latest().cursor().is_some();
     let latest = job.attempts.last_mut().expect("a job has an attempt");
-    let stop = Stop { node: cx.node, at: cx.now.wall, write: cx.write, forced_by: None };
     match &mut latest.stop {
+        _ if latest.end.is_some() => return answer(StopResult::AlreadyEnded, job),
         // The author of the first stop may still have to recognise it.
-        Some(first) => first.forced_by = Some(cx.write),
-        none => *none = Some(stop),
+        Some(first) if force && !first.forces_children => {
+            (first.forced_by, first.forces_children) = (Some(cx.write), is_parent);
+        }
+        Some(Stop { cause: None, .. }) => return answer(StopResult::AlreadyStopping, job),
+        // A user's stop replaces that of a timeout, after which the job might be retried.
+        timeouts => *timeouts = None,
     }
-    if let Some(end) = end {
-        moves::close(latest, end, cx.now);
-    }
+    latest.stop.iter_mut().for_each(|first| first.cause = None);
+    let stop = Stop { forces_children: force && is_parent, ..cx.stop() };
+    moves::stop(latest, stop, force && !is_parent, cx.now);
     write(job, Purpose::Request)
 }
 
@@ -48,6 +46,8 @@ pub(super) fn restart(mut job: Job, after: u32, overlay: &Values, cx: &Context) 
     let is_done =
         follower.is_some_and(|next| next.origin == Origin::Restart && next.overlay == *overlay);
     match job.status() {
+        _ if job.spec.place.is_some() => refuse(Refusal::NotRoot),
+        _ if !job.spec.restartable => refuse(Refusal::NotRestartable),
         _ if is_done => Next::Done(Answer::Job(job)),
         _ if after != job.latest_id().number => refuse(Refusal::NotLatest),
         Status::Failed | Status::Stopped | Status::Lost => {
@@ -63,11 +63,22 @@ pub(super) fn restart(mut job: Job, after: u32, overlay: &Values, cx: &Context) 
 
 pub(super) fn abandon(job: Job, cx: &Context) -> Next {
     match job.status() {
+        _ if job.spec.place.is_some() => refuse(Refusal::NotRoot),
         Status::Abandoned => Next::Done(Answer::Job(job)),
         status if status.has_ended() => {
             write(Job { abandoned_at: Some(cx.now.wall), ..job }, Purpose::Request)
         }
         _ => refuse(Refusal::NotEnded),
+    }
+}
+
+/// The store has refused a checkpoint, which it also does to one that it has already.
+pub(super) fn checkpoint_refused(checkpoint: &Checkpoint, record: Option<Job>) -> Next {
+    let Some(job) = record else { return refuse(Refusal::NoSuchJob) };
+    match job.attempt(checkpoint.attempt) {
+        _ if job.checkpoint_of(checkpoint.attempt) == Some(checkpoint) => Next::Done(Answer::Saved),
+        Some(live) if live.end.is_none() => refuse(Refusal::CheckpointPassed),
+        _ => refuse(Refusal::Superseded),
     }
 }
 

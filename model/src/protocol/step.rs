@@ -1,10 +1,10 @@
 //! Routes each reply to the decision that it calls for.
 
 use super::{
-    Answer, Context, Machine, Next, Now, Profile, Protocol, Purpose, Reply, Rest, Stage, Task,
-    cleanup, launch, requests, track,
+    Answer, Commit, Context, Machine, Next, Now, Profile, Protocol, Purpose, Reply, Rest, Stage,
+    Task, Write, batch, cleanup, launch, requests, track,
 };
-use crate::lifecycle::{Job, NodeId, Refusal, Version, WriteId};
+use crate::lifecycle::{AttemptId, Job, NodeId, Refusal, Version, WriteId};
 
 /// Where a machine stands after a step.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +25,14 @@ impl Machine {
         let cx = Context { node, executors, now, task: &task, write };
         let next = match &task {
             Task::Submit { key, spec } => protocol.register(key.clone(), spec.clone(), &cx),
+            Task::Checkpoint(job, checkpoint) => {
+                let guard =
+                    protocol.checkpoint_fence(AttemptId { job: *job, number: checkpoint.attempt });
+                Next::Call(Stage::Saving(Commit {
+                    guard,
+                    writes: vec![Write::Checkpoint(*job, checkpoint.clone())],
+                }))
+            }
             _ => Next::Call(Stage::Reading(task.job().expect("only a submission has no job"))),
         };
         advance(task, write, next)
@@ -72,15 +80,36 @@ fn route<P: Protocol + ?Sized>(protocol: &P, stage: Stage, reply: Reply, cx: &Co
             .and_then(|current| protocol.write_refused(tried, current, cx))
             .unwrap_or_else(|| carry_on(protocol, record, Some(purpose), cx)),
         (Writing(tried, purpose), _) => protocol.write_unanswered(tried, purpose, cx),
-        (Reading(_), Reply::Record(record)) | (Registering(_), Reply::Conflict(record)) => {
+        (Launching(tried, purpose), Reply::Barred(parent)) => {
+            launch::barred(tried, purpose, parent, cx)
+        }
+        (Launching(tried, purpose), reply @ (Reply::Committed(_) | Reply::Conflict(_))) => {
+            route(protocol, Writing(tried, purpose), reply, cx)
+        }
+        (Saving(_), Reply::Committed(_)) => Next::Done(Answer::Saved),
+        (Gathering(job, ..), Reply::Jobs(children)) => protocol.gathered(job, children, cx),
+        (Recalling(job, _), Reply::Jobs(children)) => batch::enrol(job, &children, cx),
+        (Enrolling(job, _), reply @ Reply::Committed(_)) => {
+            route(protocol, Writing(job, Purpose::Status), reply, cx)
+        }
+        (Cancelling(job, _), Reply::Committed(_)) => carry_on(protocol, Some(job), None, cx),
+        // Whether or not the write lands, the records say what is left to do.
+        (Enrolling(..) | Cancelling(..), _) => {
+            rest(Rest::Waiting { until: Some(cx.now.store), launcher: None })
+        }
+        (Reading(_), Reply::Record(record))
+        | (Registering(_), Reply::Conflict(record))
+        | (Saving(_), Reply::Conflict(record) | Reply::Barred(record)) => {
             carry_on(protocol, record, None, cx)
         }
         (Deleting(_), Reply::Committed(_) | Reply::Conflict(_)) => rest(Rest::Settled),
         (CheckingNode(job, _), Reply::Silent(true)) => protocol.node_silent(job, cx),
         (CheckingNode(job, _), Reply::Silent(false)) => track::wait(&job, None, cx),
-        (stage @ (Registering(_) | Reading(_) | Deleting(_) | CheckingNode(..)), _) => {
-            Next::Call(stage)
-        }
+        (
+            stage @ (Registering(_) | Reading(_) | Deleting(_) | CheckingNode(..) | Launching(..)
+            | Saving(_) | Gathering(..) | Recalling(..)),
+            _,
+        ) => Next::Call(stage),
 
         (Preparing(job), Reply::Handle(handle)) => launch::record_handle(job, handle, cx),
         (Submitting(job), Reply::Handle(handle)) => protocol.submitted(job, handle, cx),
@@ -114,6 +143,9 @@ fn carry_on<P: Protocol + ?Sized>(
     let record = record.filter(|job| job.attempt(cx.task.attempt()).is_some());
     match (cx.task, record, wrote) {
         (Task::Sweep(execution), record, _) => cleanup::sweep(execution, record.as_ref()),
+        (Task::Checkpoint(_, checkpoint), record, _) => {
+            requests::checkpoint_refused(checkpoint, record)
+        }
         (_, Some(job), Some(Purpose::Intent)) => launch::intent_written(protocol, job, cx),
         (_, Some(job), Some(Purpose::Handle(handle))) => {
             launch::handle_written(protocol, job, handle, cx)

@@ -3,12 +3,16 @@
 use super::moves::{self, because, write};
 use super::step::rest;
 use super::{
-    Context, Next, Observation, Profile, Progress, Protocol, Purpose, Rest, Stage, cleanup, launch,
+    Context, Next, Observation, Profile, Progress, Protocol, Purpose, Rest, Stage, batch, cleanup,
+    launch,
 };
 use crate::lifecycle::{Attempt, End, Handle, Job, Outcome, Reason, Site, Status, Timestamp};
 
 /// Whoever reads the record can carry on from any point.
 pub fn drive(job: Job, cx: &Context) -> Next {
+    if job.spec.steps.is_some() {
+        return batch::drive(job, cx);
+    }
     let attempt = cx.attempt(&job);
     let Some(launch) = &attempt.launch else {
         return match (cx.executor(&job), &attempt.end) {
@@ -36,15 +40,12 @@ pub fn drive(job: Job, cx: &Context) -> Next {
 }
 
 /// The attempt is live, and names an execution that this node can reach.
-fn follow(mut job: Job, handle: Handle, executor: &Profile, cx: &Context) -> Next {
+fn follow(job: Job, handle: Handle, executor: &Profile, cx: &Context) -> Next {
     let attempt = cx.attempt(&job);
     if attempt.stop.is_some() || attempt.timed_out_at.is_some() {
         Next::Call(Stage::Stopping(job, handle))
     } else if cx.is_due(attempt) {
-        // Recorded first, so that whoever sees the execution end knows why it did.
-        let attempt = cx.attempt_mut(&mut job);
-        (attempt.timed_out_at, attempt.due) = (Some(cx.now.wall), None);
-        write(job, Purpose::Status)
+        moves::time_out(job, cx)
     } else if attempt.status() == Status::Starting && !executor.kind.is_one_shot() {
         Next::Call(Stage::Starting(job, handle))
     } else {
@@ -89,15 +90,18 @@ pub(super) fn observed<P: Protocol + ?Sized>(
 }
 
 /// A success always stands. A stop counts as one only if a user asked for it in time.
-fn interpret(outcome: Outcome, attempt: &Attempt) -> (Status, Option<Reason>) {
+pub(super) fn interpret(outcome: Outcome, attempt: &Attempt) -> (Status, Option<Reason>) {
     match outcome {
         Outcome::Succeeded => (Status::Succeeded, None),
         Outcome::Failed => (Status::Failed, None),
         Outcome::Stopped if attempt.timed_out_at.is_some() => {
             (Status::Failed, Some(Reason::TimedOut))
         }
-        Outcome::Stopped if attempt.stop.is_some() => (Status::Stopped, None),
-        Outcome::Stopped => (Status::Failed, Some(Reason::StoppedFromOutside)),
+        Outcome::Stopped => match attempt.stop.as_ref().map(|stop| stop.cause.clone()) {
+            Some(None) => (Status::Stopped, None),
+            Some(cause) => (Status::Failed, cause),
+            None => (Status::Failed, Some(Reason::StoppedFromOutside)),
+        },
     }
 }
 

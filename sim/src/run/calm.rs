@@ -4,6 +4,7 @@ use jobproof_model::lifecycle::Outcome;
 
 use super::{Happening, Simulation};
 use crate::scene::State;
+use crate::world::Subject;
 
 const LOOK_EVERY: u64 = 250;
 /// How long nothing may change before the run is judged as it stands. It is longer than every
@@ -41,10 +42,12 @@ impl Simulation {
     /// run until a node stops them. Returns whether it released any.
     fn release(&mut self) -> bool {
         let mut endings = Vec::new();
-        for (subject, scene) in self.world.subjects.iter().map(|subject| &subject.scene).enumerate()
-        {
+        let subjects = &self.world.subjects;
+        for (subject, Subject { scene, parent, .. }) in subjects.iter().enumerate() {
+            let is_stopped =
+                parent.is_some_and(|parent| subjects[parent].scene.ledger.is_stopped());
             for execution in scene.executions.iter().filter(|e| e.state == State::Running) {
-                if !scene.ledger.must_end(execution.attempt.number) {
+                if !is_stopped && !scene.ledger.must_end(execution.attempt.number) {
                     let handle = execution.handle.clone();
                     endings.push(Happening::End { subject, handle, outcome: Outcome::Succeeded });
                 }

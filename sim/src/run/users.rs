@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jobproof_model::designs::Model;
 use jobproof_model::guarantees::Event;
 use jobproof_model::lifecycle::{Handle, Name, Outcome, Spec, Status, Timestamp};
 use jobproof_model::protocol::Task;
@@ -10,8 +11,9 @@ use smol_str::format_smolstr;
 use super::host::Input;
 use super::{Happening, Simulation};
 use crate::Fault;
-use crate::scenario::{Action, Policy, Step};
-use crate::scene::State;
+use crate::scenario::{Action, Policy, Step, StepPolicy};
+use crate::scene::{State, checkpoint};
+use crate::world::Subject;
 
 pub(super) const POOLS: [&str; 2] = [Spec::DEFAULT_POOL, "other"];
 const ATTEMPTS_MAX: usize = 5;
@@ -19,9 +21,17 @@ const ATTEMPTS_MAX: usize = 5;
 /// A request about a subject, made from whatever its record shows when the time comes.
 #[derive(Clone, Copy)]
 pub(crate) enum Wish {
-    Stop { subject: usize, force: bool },
+    Stop {
+        subject: usize,
+        force: bool,
+    },
     Restart(usize),
     Abandon(usize),
+    /// Not a user's, but that of an execution which may have been given up on long ago.
+    Checkpoint {
+        subject: usize,
+        attempt: u32,
+    },
 }
 
 impl Simulation {
@@ -44,16 +54,29 @@ impl Simulation {
             retries,
             retry_lost: retries > 0 && self.chance(0.3),
             timeout_ms: self.one_of(&[None, None, None, None, Some(5), Some(500)]),
+            steps: self.draw_steps(),
         };
         let key: Name = format_smolstr!("j{}", self.policies.len() + 1);
+        let spec = Arc::new(Spec { pool: pool.into(), ..policy.spec() });
         self.policies.insert(key.clone(), policy);
-        let task =
-            Task::Submit { key, spec: Arc::new(Spec { pool: pool.into(), ..policy.spec() }) };
+        let task = Task::Submit { key, spec };
         if self.chance(0.1) {
             let again = self.one_of(&[0, 2, 500]);
             self.after(delay + again, Happening::Request(task.clone()));
         }
         self.after(delay, Happening::Request(task));
+    }
+
+    fn draw_steps(&mut self) -> Vec<StepPolicy> {
+        let is_batch = self.design.models.contains(&Model::Batch) && self.chance(0.12);
+        let count = if is_batch { self.between(1..=3) } else { 0 };
+        let step = |_| StepPolicy {
+            partitions: self.one_of(&[None, None, Some(2), Some(5)]),
+            allow_rerun: self.chance(0.3),
+            start_limit: self.one_of(&[None, None, None, Some(2)]),
+            retries: self.one_of(&[0, 1, 2]),
+        };
+        (0..count).map(step).collect()
     }
 
     pub(super) fn request(&mut self, task: Task) {
@@ -74,13 +97,20 @@ impl Simulation {
     }
 
     pub(super) fn grant(&mut self, wish: Wish) {
-        let (Wish::Stop { subject, .. } | Wish::Restart(subject) | Wish::Abandon(subject)) = wish;
+        let (Wish::Stop { subject, .. }
+        | Wish::Restart(subject)
+        | Wish::Abandon(subject)
+        | Wish::Checkpoint { subject, .. }) = wish;
         let Some(job) = &self.world.subjects[subject].record else { return };
         self.request(match wish {
             Wish::Stop { force, .. } => Task::Stop { job: job.id, force },
             Wish::Restart(_) if job.attempts.len() >= ATTEMPTS_MAX => return,
             Wish::Restart(_) => Task::restart(job.latest_id()),
             Wish::Abandon(_) => Task::Abandon(job.id),
+            Wish::Checkpoint { attempt, .. } => {
+                let last = job.checkpoint_of(attempt).map_or(0, |last| last.number);
+                Task::Checkpoint(job.id, checkpoint(attempt, last + 1))
+            }
         });
     }
 
@@ -90,7 +120,14 @@ impl Simulation {
         for (subject, event) in events.drain(..) {
             match event {
                 Event::Status { status, .. } if !self.is_calm() => self.meddle(subject, status),
-                Event::ExecutionStarted { .. } => self.plan_execution(subject),
+                Event::ExecutionStarted { attempt, .. } => {
+                    self.plan_execution(subject);
+                    self.plan_checkpoints(subject, attempt);
+                }
+                // Aims at the gap between two steps.
+                Event::ChildShown { status: Status::Succeeded, .. } if self.chance(0.05) => {
+                    self.after(0, Happening::User(Wish::Stop { subject, force: false }));
+                }
                 _ => {}
             }
         }
@@ -99,10 +136,17 @@ impl Simulation {
 
     fn meddle(&mut self, subject: usize, status: Status) {
         let may_restart = status.has_ended() && status != Status::Succeeded;
+        let Subject { parent, record, .. } = &self.world.subjects[subject];
+        // A batch job is worth more restarts. Its children are many, and seldom let it get far.
+        let restarts =
+            if record.as_ref().is_some_and(|job| job.spec.steps.is_some()) { 0.7 } else { 0.25 };
+        if parent.is_some() && self.chance(0.8) {
+            return;
+        }
         let wishes = [
             (0.07, Wish::Stop { subject, force: false }),
             (0.01, Wish::Stop { subject, force: true }),
-            (if may_restart { 0.25 } else { 0.01 }, Wish::Restart(subject)),
+            (if may_restart { restarts } else { 0.01 }, Wish::Restart(subject)),
             (if status.has_ended() { 0.05 } else { 0.005 }, Wish::Abandon(subject)),
         ];
         for (probability, wish) in wishes {
@@ -122,7 +166,8 @@ impl Simulation {
         let Some(started) = executions.iter().rfind(|execution| execution.runs()) else { return };
         let handle = started.handle.clone();
         let Some(longest) = self.one_of(&[Some(2), Some(20), Some(20), Some(1_000), None]) else {
-            let delay = self.between(0..=4_000);
+            let (delay, parent) = (self.between(0..=4_000), self.world.subjects[subject].parent);
+            let subject = parent.filter(|_| self.chance(0.8)).unwrap_or(subject);
             return self.after(delay, Happening::User(Wish::Stop { subject, force: false }));
         };
         // In the calm phase, an execution ends only when that hides no lost stop and no orphan.
@@ -130,6 +175,15 @@ impl Simulation {
             let delay = self.between(0..=longest);
             let outcome = self.one_of(&[Outcome::Succeeded, Outcome::Succeeded, Outcome::Failed]);
             self.after(delay, Happening::End { subject, handle, outcome });
+        }
+    }
+
+    fn plan_checkpoints(&mut self, subject: usize, attempt: u32) {
+        if self.design.models.contains(&Model::Batch) && self.chance(0.2) {
+            for longest in [2, 20, 1_000] {
+                let delay = self.between(0..=longest);
+                self.after(delay, Happening::User(Wish::Checkpoint { subject, attempt }));
+            }
         }
     }
 

@@ -123,10 +123,12 @@ fn check(step: &Step, nodes: u8) -> Result<(), String> {
         _ if step.outcome.is_some() != (action == Action::End) => {
             "`end` needs an `outcome`, and nothing else takes one".to_owned()
         }
-        _ if step.attempt == 0 || step.execution == 0 => {
-            "attempts and executions are numbered from 1".to_owned()
+        _ if step.attempt == 0 || step.execution == 0 || step.number == 0 => {
+            "attempts, executions and checkpoints are numbered from 1".to_owned()
         }
-        _ if step.attempt > 1000 => "`attempt` must be at most 1000".to_owned(),
+        _ if step.attempt.max(step.number) > 1000 => {
+            "`attempt` and `number` must be at most 1000".to_owned()
+        }
         _ if step.clock > CLOCK_MAX => format!("`clock` must be at most {CLOCK_MAX}"),
         _ if !fate_fits => format!("`{action}` cannot have the fate `{}`", step.fate),
         _ => return Ok(()),

@@ -11,8 +11,9 @@ use std::time::Duration;
 
 pub use file::BadScenario;
 use jobproof_model::guarantees::Guarantee;
-use jobproof_model::lifecycle::{ExecutorKind, Name, Spec};
+use jobproof_model::lifecycle::{self, ExecutorKind, Job, Name, Spec};
 use serde::{Deserialize, Serialize};
+use smol_str::format_smolstr;
 pub use step::{Action, Fate, NodeName, Step};
 pub use story::{Line, Story};
 
@@ -31,22 +32,56 @@ pub struct Scenario {
 }
 
 /// The parts of a spec that the lifecycle depends on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     pub retries: u32,
     pub retry_lost: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u32>,
+    /// A batch job's, which are named `s1`, `s2` and so on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StepPolicy {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<u32>,
+    #[serde(skip_serializing_if = "step::is_default")]
+    pub allow_rerun: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_limit: Option<u32>,
+    #[serde(skip_serializing_if = "step::is_default")]
+    pub retries: u32,
+}
+
+/// What scenarios call a child, since its own key holds an id that differs from run to run.
+pub fn child_name(parent: &str, child: &Job) -> Name {
+    format_smolstr!("{parent}/{}", child.key.split_once('/').unwrap_or_default().1)
+}
+
+/// The job that a name is about, or the parent of that job.
+pub fn root_name(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(root, _)| root)
 }
 
 impl Policy {
-    pub fn spec(self) -> Spec {
+    pub fn spec(&self) -> Spec {
+        let step = |(number, step): (u32, &StepPolicy)| lifecycle::Step {
+            name: format_smolstr!("s{number}"),
+            work: Self { retries: step.retries, ..Self::default() }.spec(),
+            partitions: step.partitions,
+            allow_rerun: step.allow_rerun,
+            start_limit: step.start_limit,
+        };
         Spec {
             retries: self.retries,
             retry_lost: self.retry_lost,
             timeout: self.timeout_ms.map(|millis| Duration::from_millis(millis.into())),
             backoff: Duration::from_millis(20),
+            steps: (!self.steps.is_empty()).then(|| (1..).zip(&self.steps).map(step).collect()),
             ..Spec::new(EXECUTOR, "")
         }
     }

@@ -23,6 +23,9 @@ pub struct Step {
     /// Which of the attempt's existing executions, oldest first.
     #[serde(default = "first", skip_serializing_if = "is_first")]
     pub execution: u32,
+    /// Which of the attempt's checkpoints.
+    #[serde(default = "first", skip_serializing_if = "is_first")]
+    pub number: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub fate: Fate,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,7 +49,7 @@ fn is_first(number: &u32) -> bool {
     *number == 1
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -58,6 +61,7 @@ impl Step {
             job,
             attempt,
             execution: 1,
+            number: 1,
             fate: Fate::Applied,
             outcome: None,
             clock: 0,
@@ -77,8 +81,13 @@ impl Step {
             Task::Drive(_) => (Action::Look, task.attempt()),
             Task::Sweep(_) => (Action::Sweep, task.attempt()),
             Task::Expire(_) => (Action::Expire, 1),
+            Task::Checkpoint(..) => (Action::Checkpoint, task.attempt()),
         };
-        Self::new(action, Some(node), job, attempt)
+        let number = match task {
+            Task::Checkpoint(_, checkpoint) => checkpoint.number as u32,
+            _ => 1,
+        };
+        Self { number, ..Self::new(action, Some(node), job, attempt) }
     }
 
     /// The step that settles the call for which `machine` waits.
@@ -89,8 +98,21 @@ impl Step {
             (Stage::Writing(_, Purpose::Request), Task::Restart { .. }) => Action::RecordRestart,
             (Stage::Writing(_, Purpose::Request), Task::Abandon(_)) => Action::RecordAbandon,
             (Stage::Writing(_, Purpose::Request), _) => Action::RecordStop,
-            (Stage::Writing(_, Purpose::Intent), _) => Action::RecordIntent,
-            (Stage::Writing(_, Purpose::Handle(_)), _) => Action::RecordHandle,
+            (Stage::Writing(_, Purpose::Intent) | Stage::Launching(_, Purpose::Intent), _) => {
+                Action::RecordIntent
+            }
+            (Stage::Writing(_, Purpose::Handle(_)) | Stage::Launching(..), _) => {
+                Action::RecordHandle
+            }
+            (Stage::Saving(_), task) => {
+                return Self {
+                    action: Action::RecordCheckpoint,
+                    ..Self::beginning(task, node, job)
+                };
+            }
+            (Stage::Gathering(..) | Stage::Recalling(..), _) => Action::ReadChildren,
+            (Stage::Enrolling(..), _) => Action::QueueChildren,
+            (Stage::Cancelling(..), _) => Action::StopChildren,
             (Stage::Writing(_, Purpose::Status | Purpose::Refusal(_)), _) => Action::RecordStatus,
             (Stage::Writing(_, Purpose::Clean), _) => Action::RecordClean,
             (Stage::Deleting(_), _) => Action::Delete,
@@ -108,8 +130,8 @@ impl Step {
 
     /// Whether both are about the same call, however it turns out.
     pub fn is_same_call(&self, other: &Self) -> bool {
-        (self.action, self.node, &self.job, self.attempt)
-            == (other.action, other.node, &other.job, other.attempt)
+        (self.action, self.node, &self.job, self.attempt, self.number)
+            == (other.action, other.node, &other.job, other.attempt, other.number)
     }
 }
 
@@ -123,6 +145,8 @@ pub enum Action {
     ForceStop,
     Restart,
     Abandon,
+    /// From the attempt's execution.
+    Checkpoint,
     // A node begins a task of its own.
     Look,
     Sweep,
@@ -136,6 +160,10 @@ pub enum Action {
     RecordHandle,
     RecordStatus,
     RecordClean,
+    RecordCheckpoint,
+    ReadChildren,
+    QueueChildren,
+    StopChildren,
     Delete,
     CheckNode,
     // A node calls the executor.

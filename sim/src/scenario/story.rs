@@ -81,6 +81,12 @@ fn deed(step: &Step) -> String {
         Action::ForceStop => return asks("force a stop of"),
         Action::Restart => return format!("{} after attempt {}", asks("restart"), step.attempt),
         Action::Abandon => return asks("abandon"),
+        Action::Checkpoint => {
+            return format!(
+                "The execution of {attempt} sends checkpoint {} to {node}",
+                step.number
+            );
+        }
         Action::End => return format!("An execution of {attempt} comes to its end"),
         Action::Vanish => return format!("The executor loses an execution of {attempt}"),
         Action::Crash => "crashes, and starts again".to_owned(),
@@ -95,6 +101,10 @@ fn deed(step: &Step) -> String {
         Action::RecordHandle => format!("records the handle of {attempt}"),
         Action::RecordStatus => format!("records what it learnt of {attempt}"),
         Action::RecordClean => format!("records that {attempt} is clean"),
+        Action::RecordCheckpoint => format!("records checkpoint {} of {attempt}", step.number),
+        Action::ReadChildren => format!("reads the children of {job}"),
+        Action::QueueChildren => format!("queues children for {attempt}"),
+        Action::StopChildren => format!("passes a stop on to the children of {job}"),
         Action::Delete => format!("deletes the record of {job}"),
         Action::CheckNode => format!("checks the heartbeat of the node that launched {attempt}"),
         Action::Prepare => format!("prepares an execution for {attempt}"),
@@ -142,6 +152,11 @@ fn effect(event: &Event, step: &Step, with_times: bool) -> Option<String> {
             time("started at", times.started_at),
             time("finished at", times.finished_at),
         ),
+        Event::ChildShown { child, status, .. } => {
+            format!("Child {} of step s{} shows {status}", child.partition, child.step + 1)
+        }
+        Event::CheckpointCommitted { position, .. } => format!("The checkpoint is now {position}"),
+        Event::Resumed { position } => format!("It resumes from {position}"),
         Event::Removed => "The record is gone".to_owned(),
         Event::ExecutionStarted { at, .. } => format!("It runs{}", time("from", at)),
         Event::ExecutionEnded { outcome, at, .. } => format!("It has {outcome}{}", time("at", at)),

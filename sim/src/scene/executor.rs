@@ -2,7 +2,7 @@
 
 use jobproof_model::guarantees::Event;
 use jobproof_model::lifecycle::{AttemptId, ExecutorKind, Handle, NodeId, Outcome, Timestamp};
-use jobproof_model::protocol::{self, ExecutorCall, Observation, Operation, Progress, Reply};
+use jobproof_model::protocol::{self, ExecutorCall, Observation, Operation, Progress, Reply, Work};
 
 use super::{EXECUTOR, Log, Scene};
 
@@ -14,6 +14,7 @@ pub struct Execution {
     pub host: Option<NodeId>,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    pub resumes_from: Option<u64>,
     pub handle: Handle,
 }
 
@@ -93,11 +94,11 @@ impl Scene {
             Operation::Prepare(_) | Operation::Submit(_) if manner.refuses => {
                 Reply::Refused("the executor refused it".into())
             }
-            Operation::Prepare(_) => existing
+            Operation::Prepare(work) => existing
                 .filter(|_| manner.reuses)
-                .unwrap_or_else(|| Reply::Handle(self.create(node, call.attempt, log))),
-            Operation::Submit(_) => {
-                let handle = self.create(node, call.attempt, log);
+                .unwrap_or_else(|| Reply::Handle(self.create(node, call.attempt, work, log))),
+            Operation::Submit(work) => {
+                let handle = self.create(node, call.attempt, work, log);
                 self.start(self.executions.len() - 1, manner.at, log);
                 Reply::Handle(handle)
             }
@@ -156,7 +157,7 @@ impl Scene {
         }
     }
 
-    fn create(&mut self, node: NodeId, attempt: AttemptId, log: &mut Log) -> Handle {
+    fn create(&mut self, node: NodeId, attempt: AttemptId, work: &Work, log: &mut Log) -> Handle {
         self.emit(Event::Created { attempt: attempt.number }, log);
         self.handles_minted += 1;
         let handle = handle(self.handles_minted);
@@ -166,6 +167,7 @@ impl Scene {
             host: (self.kind == ExecutorKind::Local).then_some(node),
             started_at: None,
             finished_at: None,
+            resumes_from: work.checkpoint.as_ref().and_then(|value| value.parse().ok()),
             handle: handle.clone(),
         });
         handle
@@ -176,6 +178,9 @@ impl Scene {
         if execution.state == State::Inert {
             (execution.state, execution.started_at) = (State::Running, at);
             let attempt = execution.attempt.number;
+            if let Some(position) = execution.resumes_from {
+                self.emit(Event::Resumed { position }, log);
+            }
             self.emit(Event::ExecutionStarted { attempt, at }, log);
         }
     }

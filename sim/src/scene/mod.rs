@@ -12,6 +12,7 @@ pub use executor::{Execution, Manner, State, handle};
 use jobproof_model::guarantees::{Breach, Event, Ledger};
 use jobproof_model::lifecycle::{ExecutorKind, Name, Site, Timing};
 use jobproof_model::protocol::Profile;
+pub use witness::checkpoint;
 
 /// The name of the one executor that simulated nodes have.
 pub const EXECUTOR: Name = Name::new_inline("simulated");

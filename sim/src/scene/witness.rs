@@ -1,7 +1,7 @@
 //! Turns what users and the store see into events.
 
-use jobproof_model::guarantees::Event;
-use jobproof_model::lifecycle::{Job, StopResult};
+use jobproof_model::guarantees::{ChildId, Event};
+use jobproof_model::lifecycle::{Checkpoint, Job, Origin, StopResult};
 use jobproof_model::protocol::{Answer, Task};
 
 use super::{Log, Scene};
@@ -26,6 +26,9 @@ impl Scene {
             (_, Answer::Stop(_, job)) => {
                 Event::StopAcknowledged { attempt: job.latest_id().number }
             }
+            (Task::Checkpoint(_, checkpoint), Answer::Saved) => {
+                Event::CheckpointAcknowledged { position: position(checkpoint) }
+            }
             _ => return,
         };
         self.emit(event, log);
@@ -37,9 +40,26 @@ impl Scene {
         };
         if old.is_none() {
             self.emit(Event::Registered { kind: self.kind, retry_lost: job.spec.retry_lost }, log);
+            for step in job.spec.steps.iter().flatten() {
+                self.emit(
+                    Event::Planned { children: step.children(), allow_rerun: step.allow_rerun },
+                    log,
+                );
+            }
+        }
+        if let Some(last) = job.checkpoints.last()
+            && old.is_none_or(|old| old.checkpoints.last() != Some(last))
+        {
+            self.emit(
+                Event::CheckpointCommitted { attempt: last.attempt, position: position(last) },
+                log,
+            );
         }
         for (id, now) in job.numbered() {
             let (attempt, before) = (id.number, old.and_then(|old| old.attempt(id.number)));
+            if before.is_none() && now.origin == Origin::Restart && job.spec.place.is_some() {
+                self.emit(Event::Revived { after: attempt - 1 }, log);
+            }
             if now.launch.is_some() && before.is_none_or(|before| before.launch.is_none()) {
                 self.emit(Event::Launched { attempt }, log);
             }
@@ -55,4 +75,37 @@ impl Scene {
             }
         }
     }
+
+    /// Tells the judge of a parent what has become of a child's record.
+    pub fn child_changed(&mut self, old: Option<&Job>, job: &Job, log: &mut Log) {
+        let Some(place) = job.spec.place else { return };
+        let child = ChildId { step: place.step, partition: place.partition.map_or(0, |p| p.index) };
+        let (latest, before) =
+            (job.latest(), old.and_then(|old| old.attempt(job.latest_id().number)));
+        if before.is_none() && latest.origin != Origin::Retry {
+            self.emit(Event::ChildEnrolled(child), log);
+        }
+        if latest.launch.is_some() && before.is_none_or(|before| before.launch.is_none()) {
+            self.emit(Event::ChildLaunched(child), log);
+        }
+        let shown = |job: &Job| Event::ChildShown {
+            child,
+            status: job.status(),
+            has_users_stop: job.latest().has_users_stop(),
+            is_clean: job.is_clean(),
+        };
+        if old.map(shown) != Some(shown(job)) {
+            self.emit(shown(job), log);
+        }
+    }
+}
+
+/// The checkpoint that a simulated execution commits. Positions grow across attempts too.
+pub fn checkpoint(attempt: u32, number: u64) -> Checkpoint {
+    let value = Some((u64::from(attempt) * 1000 + number).to_string());
+    Checkpoint { attempt, number, value, counts: None }
+}
+
+fn position(checkpoint: &Checkpoint) -> u64 {
+    checkpoint.value.as_ref().and_then(|value| value.parse().ok()).unwrap_or_default()
 }

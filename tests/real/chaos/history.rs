@@ -44,6 +44,7 @@ pub fn add_records(history: &mut History, store: &Connection) {
             spec: Arc::new(Spec::new("process", "")),
             attempts: serde_json::from_str(&row.get_unwrap::<_, String>(3)).unwrap(),
             abandoned_at: None,
+            checkpoints: Vec::new(),
         };
         let at = row.get_unwrap::<_, f64>(0) as i64 * TICK + i64::from(job.has_ended()) * TICK;
         // A process runs for a moment before it can say so in its file.

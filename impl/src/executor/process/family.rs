@@ -1,16 +1,22 @@
 //! Finds and signals the processes of an execution, and never a stranger that was given a used pid.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::io;
+use std::process::Command;
 
-use procfs::process::{LimitValue, Process, Stat, all_processes};
+use procfs::process::{LimitValue, Process, ProcessesIter, Stat, all_processes};
+use procfs::{ProcError, ProcResult};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
+
+const MARK_VARIABLE: &str = "JOBPROOF_EXECUTION";
 
 /// Every process below this one, parents first. As a subreaper it loses none to `setsid` or to a
 /// double fork.
 pub(super) fn descendants() -> io::Result<Vec<Stat>> {
     let mut children: HashMap<i32, Vec<Stat>> = HashMap::new();
-    for stat in processes()?.filter_map(|process| process.stat().ok()) {
+    for stat in processes()?.filter_map(|process| process.ok()?.stat().ok()) {
         children.entry(stat.ppid).or_default().push(stat);
     }
     let mut found = children.remove(&std::process::id().cast_signed()).unwrap_or_default();
@@ -22,22 +28,40 @@ pub(super) fn descendants() -> io::Result<Vec<Stat>> {
     Ok(found)
 }
 
-/// Marks this process and all that it will start, for when it has been killed and they have a new
-/// parent. The mark is the soft limit on file locks: Linux no longer enforces that limit, and a
-/// process inherits it whatever becomes of its session or its environment.
-pub(super) fn mark(mark: u64) -> io::Result<()> {
-    let maximum = rustix::process::getrlimit(Resource::Locks).maximum;
-    Ok(rustix::process::setrlimit(Resource::Locks, Rlimit { current: Some(mark), maximum })?)
+/// Marks all that the command will start, for when the supervisor has been killed and they have a
+/// new parent. A process would have to change both its environment and its soft limit on file
+/// locks, which Linux no longer enforces, to lose the mark.
+pub(super) fn mark(command: &mut Command, mark: u64) {
+    command.env(MARK_VARIABLE, mark.to_string());
+    set_soft_limit(Resource::Locks, Some(mark));
+}
+
+/// Does nothing if the hard limit is lower.
+pub(super) fn set_soft_limit(resource: Resource, current: Option<u64>) {
+    let _ = rustix::process::setrlimit(
+        resource,
+        Rlimit { current, ..rustix::process::getrlimit(resource) },
+    );
 }
 
 /// The live processes that have this mark.
 pub(super) fn marked(mark: u64) -> io::Result<Vec<Stat>> {
-    let has_mark = |process: &Process| {
-        let limit = process.limits().map(|limits| limits.max_file_locks.soft_limit);
-        matches!(limit, Ok(LimitValue::Value(value)) if value == mark)
-    };
-    let stats = processes()?.filter(has_mark).filter_map(|process| process.stat().ok());
-    Ok(stats.filter(|stat| stat.state != 'Z' || stat.num_threads > 1).collect())
+    let (mut found, text) = (Vec::new(), mark.to_string());
+    for process in processes()? {
+        let Some(process) = if_visible(process)? else { continue };
+        let limit = if_visible(process.limits())?.map(|limits| limits.max_file_locks.soft_limit);
+        let variable = if_visible(process.environ())?
+            .and_then(|mut all| all.remove(OsStr::new(MARK_VARIABLE)));
+        if matches!(limit, Some(LimitValue::Value(value)) if value == mark)
+            || variable.is_some_and(|value| value == *text)
+        {
+            found.extend(
+                if_visible(process.stat())?
+                    .filter(|stat| stat.state != 'Z' || stat.num_threads > 1),
+            );
+        }
+    }
+    Ok(found)
 }
 
 /// Does nothing if the process has gone, or may not be signalled.
@@ -52,6 +76,21 @@ pub(super) fn signal(process: &Stat, signals: &[Signal]) {
     }
 }
 
-fn processes() -> io::Result<impl Iterator<Item = Process>> {
-    Ok(all_processes().map_err(io::Error::other)?.flatten())
+fn processes() -> io::Result<ProcessesIter> {
+    all_processes().map_err(io::Error::other)
+}
+
+/// `None` for a process that has gone or is another user's. A lack of resources proves neither.
+fn if_visible<T>(result: ProcResult<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(ProcError::Io(error, _))
+            if matches!(
+                Errno::from_io_error(&error),
+                Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)
+            ) =>
+        {
+            Err(error)
+        }
+        result => Ok(result.ok()),
+    }
 }

@@ -30,6 +30,7 @@ pub(super) struct Order {
     pub env: BTreeMap<String, String>,
     pub grace: Duration,
     pub log_bytes_max: u64,
+    pub open_files_max: Option<u64>,
     /// See [`super::family::mark`].
     pub mark: u64,
 }

@@ -13,12 +13,13 @@ mod watcher;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::LazyLock;
 use std::time::Duration;
 use std::{fs, io};
 
 use folder::{End, Folder, KILL, Order, Report, Stage, TERMINATE, if_there};
 use jobproof_model::lifecycle::JobId;
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use smol_str::format_smolstr;
 pub use supervisor::Supervisor;
 use tokio::net::unix::pipe::Receiver;
@@ -35,6 +36,14 @@ use crate::log::Chunk;
 const START_WAIT: Duration = Duration::from_secs(1);
 const DEATH_PAUSE: Duration = Duration::from_millis(10);
 const DISCARDED: &str = "discarded";
+
+/// A node needs a descriptor for each running job, so it raises its limit as far as it may. This is
+/// the limit from before, which jobs get back: programs that use `select` depend on a low one.
+static OPEN_FILES_MAX: LazyLock<Option<u64>> = LazyLock::new(|| {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    current
+});
 
 /// Runs jobs whose input is a [`Command`].
 pub struct ProcessExecutor {
@@ -54,6 +63,7 @@ impl ProcessExecutor {
         supervisor: Supervisor,
     ) -> io::Result<Self> {
         let root = std::path::absolute(folder)?;
+        LazyLock::force(&OPEN_FILES_MAX);
         let site = site::open(&root)?;
         let profile = Profile::new(name, ExecutorKind::Held, site, Timing::Reported);
         let (wrapper, env) = Default::default();
@@ -93,7 +103,7 @@ impl ProcessExecutor {
         let cwd = std::path::absolute(command.folder().unwrap_or(".".into()))?;
         let mut env = self.env.clone();
         env.insert("PWD".into(), cwd.to_str().ok_or("the job's folder is not Unicode")?.into());
-        env.extend(command.env.into_iter().chain(host.job_environment(attempt)));
+        env.extend(command.env.into_iter().chain(host.job_environment(attempt, work)));
         let command = self.wrapper.iter().cloned().chain(command.command).collect();
         Ok(Order {
             command,
@@ -101,6 +111,7 @@ impl ProcessExecutor {
             env,
             grace: work.spec.grace,
             log_bytes_max: host.log_bytes_max,
+            open_files_max: *OPEN_FILES_MAX,
             mark,
         })
     }
@@ -113,7 +124,7 @@ impl ProcessExecutor {
         let (signals, news) = folder.supervisor_ends()?;
         let listener = folder.news()?;
         let mut command = tokio::process::Command::new(&supervisor.0);
-        command.arg0("job-supervisor").arg(supervisor::FLAG).arg(&folder.0).current_dir(&folder.0);
+        command.arg0("job-supervisor").arg(supervisor::FLAG).current_dir(&folder.0);
         command.stdin(signals).stdout(news).stderr(Stdio::null());
         for (name, _) in std::env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"JOBPROOF_") || name == "PGPASSWORD" {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use jobproof_model::lifecycle::Outcome;
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+use rustix::process::{Pid, Resource, Signal, WaitOptions, WaitStatus};
 use smol_str::format_smolstr;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
@@ -103,7 +103,7 @@ fn could_not_start(error: &io::Error) -> End {
 struct Events {
     signals: Receiver,
     child_ended: tokio::signal::unix::Signal,
-    terminated: [tokio::signal::unix::Signal; 3],
+    terminated: [tokio::signal::unix::Signal; 4],
 }
 
 enum Event {
@@ -121,12 +121,13 @@ impl Events {
                 signal(SignalKind::terminate())?,
                 signal(SignalKind::interrupt())?,
                 signal(SignalKind::hangup())?,
+                signal(SignalKind::quit())?,
             ],
         })
     }
 
     async fn next(&mut self) -> io::Result<Event> {
-        let [terminate, interrupt, hangup] = &mut self.terminated;
+        let [terminate, interrupt, hangup, quit] = &mut self.terminated;
         Ok(tokio::select! {
             _ = self.child_ended.recv() => Event::ChildEnded,
             signal = self.signals.read_u8() => {
@@ -135,6 +136,7 @@ impl Events {
             _ = terminate.recv() => Event::Terminate,
             _ = interrupt.recv() => Event::Terminate,
             _ = hangup.recv() => Event::Terminate,
+            _ = quit.recv() => Event::Terminate,
         })
     }
 }
@@ -164,7 +166,7 @@ impl Run {
         let about =
             |what: String| move |e: io::Error| io::Error::new(e.kind(), format!("{what}: {e}"));
         let (program, arguments) = order.command.split_first().ok_or(ErrorKind::InvalidInput)?;
-        family::mark(order.mark).map_err(about("the limit on file locks cannot be set".into()))?;
+
         // The error of a spawn would not say whether it is the folder or the program that is missing.
         order
             .cwd
@@ -177,7 +179,19 @@ impl Run {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&order.cwd).envs(&order.env).process_group(0);
         command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
-        let child = command.spawn().map_err(about(program.chars().take(200).collect()))?;
+        family::mark(&mut command, order.mark);
+        family::set_soft_limit(Resource::Nofile, order.open_files_max);
+        let child = command.spawn().map_err(|error| {
+            let is_there = error.kind() == ErrorKind::NotFound
+                && program.contains('/')
+                && order.cwd.join(program).is_file();
+            let what = if is_there {
+                "the interpreter on the #! line (which must not end in CRLF) of "
+            } else {
+                ""
+            };
+            about(format!("{what}{program:.200}"))(error)
+        })?;
         Ok(Self {
             leader: Pid::from_child(&child),
             status: None,

@@ -50,6 +50,13 @@ fn create_private(path: &Path) -> Result<()> {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => {
             Err(StoreError::Failed(error.to_string()))
         }
+        // Somebody has made an empty file for the store.
+        #[cfg(unix)]
+        Err(_) if path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) => {
+            let private = std::os::unix::fs::PermissionsExt::from_mode(0o600);
+            std::fs::set_permissions(path, private)
+                .map_err(|error| StoreError::Failed(error.to_string()))
+        }
         _ => Ok(()),
     }
 }

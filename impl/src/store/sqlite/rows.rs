@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use jobproof_model::lifecycle::{AttemptId, Job, JobId, Name, NodeId, Status, Timestamp, Version};
-use jobproof_model::protocol::Agenda;
+use jobproof_model::lifecycle::{
+    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Status, Timestamp, Version,
+};
+use jobproof_model::protocol::{Agenda, Which};
 use rusqlite::{Connection, Params, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,7 +17,10 @@ use crate::store::{NodeRecord, Scan, StoreError};
 
 macro_rules! select_jobs {
     ($rest:literal) => {
-        concat!("SELECT id, version, key, abandoned_at, attempts, spec FROM jobs ", $rest)
+        concat!(
+            "SELECT id, version, key, abandoned_at, attempts, spec, checkpoints FROM jobs ",
+            $rest
+        )
     };
 }
 
@@ -78,7 +83,7 @@ impl Tables for Rows<'_> {
     }
 
     fn insert(&mut self, job: &Job) -> Result<Option<JobId>> {
-        let Agenda { lane, watched } = Agenda::of(job);
+        let Agenda { lane, watched, child } = Agenda::of(job);
         let (lane, due) = lane.as_ref().map(|(lane, due)| (lane.0.as_str(), due.0)).unzip();
         let last_id = match self.last_id {
             Some(id) => id,
@@ -86,8 +91,9 @@ impl Tables for Rows<'_> {
         };
         let is_new = self.change(
             "INSERT OR IGNORE INTO jobs
-             (id, version, key, lane, due, watched, status, source, abandoned_at, attempts, spec)
-             VALUES (?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             (id, version, key, lane, due, watched, status, source, parent, step, rank, is_dirty,
+              abandoned_at, attempts, spec)
+             VALUES (?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 last_id + 1,
                 job.key.as_str(),
@@ -96,6 +102,10 @@ impl Tables for Rows<'_> {
                 watched,
                 <&str>::from(job.status()),
                 job.spec.source.as_deref(),
+                child.map(|child| child.parent.0.cast_signed()),
+                child.map(|child| child.step),
+                child.map(|child| child.rank as u8),
+                child.map(|child| !child.is_clean),
                 job.abandoned_at.map(|at| at.0),
                 json(&job.attempts),
                 json(&job.spec),
@@ -106,19 +116,21 @@ impl Tables for Rows<'_> {
     }
 
     fn update(&mut self, job: &Job) -> Result<bool> {
-        let Agenda { lane, watched } = Agenda::of(job);
+        let Agenda { lane, watched, child } = Agenda::of(job);
         let (lane, due) = lane.as_ref().map(|(lane, due)| (lane.0.as_str(), due.0)).unzip();
         // OR FAIL spares SQLite a statement journal: any error rolls the whole batch back.
         self.change(
             "UPDATE OR FAIL jobs
              SET version = version + 1, lane = ?, due = ?, watched = ?, status = ?,
-                 abandoned_at = ?, attempts = ?
+                 rank = ?, is_dirty = ?, abandoned_at = ?, attempts = ?
              WHERE id = ? AND version = ?",
             params![
                 lane,
                 due,
                 watched,
                 <&str>::from(job.status()),
+                child.map(|child| child.rank as u8),
+                child.map(|child| !child.is_clean),
                 job.abandoned_at.map(|at| at.0),
                 json(&job.attempts),
                 job.id.0.cast_signed(),
@@ -131,9 +143,40 @@ impl Tables for Rows<'_> {
         let record = [id.0.cast_signed(), version.0.cast_signed()];
         let is_deleted = self.change("DELETE FROM jobs WHERE id = ? AND version = ?", record)?;
         if is_deleted {
-            self.change("DELETE FROM logs WHERE job = ?", [record[0]])?;
+            self.change("DELETE FROM logs WHERE job IN (SELECT ?1 UNION ALL SELECT id FROM jobs WHERE parent = ?1)", [record[0]])?;
+            self.change("DELETE FROM jobs WHERE parent = ?", [record[0]])?;
         }
         Ok(is_deleted)
+    }
+
+    fn set_checkpoints(&mut self, id: JobId, checkpoints: Vec<Checkpoint>) -> Result<()> {
+        self.change(
+            "UPDATE jobs SET checkpoints = ? WHERE id = ?",
+            (json(&checkpoints), id.0.cast_signed()),
+        )
+        .map(drop)
+    }
+
+    fn children(&mut self, parent: JobId, which: Which, limit: u32) -> Result<Vec<Job>> {
+        let parent = parent.0.cast_signed();
+        match which {
+            Which::Step(step) => self.select(
+                select_jobs!(
+                    "INDEXED BY jobs_by_parent WHERE parent = ? AND step = ?
+                              ORDER BY rank, id DESC LIMIT +?"
+                ),
+                (parent, step, limit),
+                read_job,
+            ),
+            Which::Dirty => self.select(
+                select_jobs!(
+                    "INDEXED BY jobs_dirty_by_parent WHERE is_dirty AND parent = ?
+                              ORDER BY id DESC LIMIT +?"
+                ),
+                (parent, limit),
+                read_job,
+            ),
+        }
     }
 
     fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>> {
@@ -231,7 +274,7 @@ impl Tables for Rows<'_> {
             }
             None => {
                 "SELECT id FROM jobs INDEXED BY jobs_by_status
-                     WHERE status = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4"
+                     WHERE parent IS NULL AND status = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4"
             }
         };
         let params = params![source, <&str>::from(status), at_most(before.0), limit];
@@ -302,6 +345,9 @@ fn read_job(row: &Row) -> Result<Job> {
         abandoned_at: row.get::<_, Option<i64>>(3)?.map(Timestamp),
         attempts: parse(id, text(row, 4)?)?,
         spec: Arc::new(parse(id, text(row, 5)?)?),
+        checkpoints: row
+            .get::<_, Option<String>>(6)?
+            .map_or(Ok(Vec::new()), |all| parse(id, &all))?,
     })
 }
 

@@ -11,20 +11,27 @@ CREATE TABLE jobs (
     id           INTEGER PRIMARY KEY,
     version      INTEGER NOT NULL,
     key          TEXT NOT NULL UNIQUE,
-    -- The model computes these five from the record. SQL only compares them.
+    -- The model computes these from the record, down to `is_dirty`. SQL only compares them.
     lane         TEXT,
     due          INTEGER,
     watched      INTEGER NOT NULL,
     status       TEXT NOT NULL,
     source       TEXT,
+    parent       INTEGER,
+    step         INTEGER,
+    rank         INTEGER,
+    is_dirty     INTEGER,
     abandoned_at INTEGER,
     attempts     TEXT NOT NULL,
+    checkpoints  TEXT,
     spec         TEXT NOT NULL
 ) STRICT;
 CREATE INDEX jobs_by_lane ON jobs (lane, due) WHERE lane IS NOT NULL;
 CREATE INDEX jobs_watched ON jobs (id) WHERE watched;
-CREATE INDEX jobs_by_status ON jobs (status);
+CREATE INDEX jobs_by_status ON jobs (status) WHERE parent IS NULL;
 CREATE INDEX jobs_by_source ON jobs (source, status) WHERE source IS NOT NULL;
+CREATE INDEX jobs_by_parent ON jobs (parent, step, rank, id DESC) WHERE parent IS NOT NULL;
+CREATE INDEX jobs_dirty_by_parent ON jobs (parent) WHERE is_dirty;
 
 CREATE TABLE nodes (
     id         INTEGER PRIMARY KEY,

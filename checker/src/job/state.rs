@@ -5,10 +5,10 @@ use std::hash::{Hash, Hasher};
 use jobproof_sim::Fault;
 use jobproof_sim::scenario::Fate;
 use jobproof_sim::scene::Log;
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::world::{Move, Rules, Slot, World};
+use crate::fingerprint::hash;
 use crate::liveness::Edge;
-use crate::world::{Move, Rules, Slot, World};
 
 /// Two states count as one if their 64-bit fingerprints are equal.
 #[derive(Clone, Debug)]
@@ -179,23 +179,4 @@ impl PartialEq for State {
     fn eq(&self, other: &Self) -> bool {
         self.fingerprint() == other.fingerprint()
     }
-}
-
-/// A world hashes as hundreds of tiny writes, which are quicker to gather and hash at once.
-fn hash(value: &impl Hash) -> u64 {
-    struct Bytes(Vec<u8>);
-
-    impl Hasher for Bytes {
-        fn write(&mut self, bytes: &[u8]) {
-            self.0.extend_from_slice(bytes);
-        }
-
-        fn finish(&self) -> u64 {
-            xxh3_64(&self.0)
-        }
-    }
-
-    let mut bytes = Bytes(Vec::with_capacity(2048));
-    value.hash(&mut bytes);
-    bytes.finish()
 }

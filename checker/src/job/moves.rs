@@ -6,7 +6,8 @@ use jobproof_sim::Fault;
 use jobproof_sim::scenario::Fate;
 use jobproof_sim::scene::State;
 
-use crate::world::{Clocks, DEAD, KEY, Move, Rules, Slot, World};
+use super::world::{Clocks, DEAD, Move, Rules, Slot, World};
+use crate::counterexample::KEY;
 
 /// The most requests under way at once.
 const REQUESTS_MAX: usize = 2;

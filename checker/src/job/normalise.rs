@@ -12,7 +12,7 @@ use jobproof_model::protocol::{Machine, Purpose, Stage, Task};
 use jobproof_sim::scene::{self, Execution};
 use rustc_hash::FxBuildHasher;
 
-use crate::world::{DEAD, DEADLINE, Rules, Slot, World};
+use super::world::{DEAD, DEADLINE, Rules, Slot, World};
 
 const CURRENT: Version = Version(1);
 const STALE: Version = Version(0);

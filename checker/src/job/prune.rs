@@ -11,7 +11,7 @@ use jobproof_model::lifecycle::{AttemptId, Handle, Job};
 use jobproof_model::protocol::{Execution, Machine, Purpose, Stage};
 use jobproof_sim::scene::State;
 
-use crate::world::{Move, Rules, Slot, World};
+use super::world::{Move, Rules, Slot, World};
 
 impl World {
     /// The machine that has just read the record, if nothing is gained by letting others act before

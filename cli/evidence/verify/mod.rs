@@ -1,45 +1,53 @@
 //! `jobproof verify`: the whole case for the shipped design, made afresh on this machine.
 
-use std::collections::BTreeMap;
+mod report;
+
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 use jobproof_checker::{Check, Counterexample, Landmark, Report};
-use jobproof_model::designs::{Design, SHIPPED};
+use jobproof_model::designs::{Design, Model, SHIPPED};
 use jobproof_model::guarantees::{Guarantee, Verdict};
 use jobproof_model::lifecycle::ExecutorKind;
 use jobproof_sim::{Fault, Seeds, Setup, Swarm, replay};
 use serde::Serialize;
-use serde_json::json;
-use strum::VariantArray;
 
-use super::{check, cores, sim};
-use crate::output::{Exit, Output, count, progress, table};
+use super::{cores, sim};
+use crate::output::{Exit, Output, progress};
 
 /// How much to verify.
 struct Plan<'a> {
     shipped: &'static Design,
     known_bad: Vec<&'static Design>,
-    /// Nodes, faults and attempts. Each kind of executor is checked at each.
-    bounds: &'a [(u8, u8, u8)],
+    /// Each model is checked at each of its bounds, with each kind of executor that it takes.
+    models: &'a [(Model, &'a [Bounds])],
     seeds: u64,
 }
+
+/// Nodes, faults and attempts.
+type Bounds = (u8, u8, u8);
+
+const MODELS: &[(Model, &[Bounds])] =
+    &[(Model::Job, &[(2, 1, 2), (2, 2, 1)]), (Model::Batch, &[(2, 1, 1), (2, 0, 2)])];
 
 /// How many seeds the simulator gets to catch a known-bad design.
 const SEEDS_TO_CATCH: u64 = 200;
 
 struct Findings {
-    kinds: Vec<KindFindings>,
+    columns: Vec<Column>,
     simulated: (jobproof_sim::Report, Duration),
     catches: Vec<Catch>,
     /// Why the verification fails. Empty if it passes.
     problems: Vec<String>,
 }
 
-struct KindFindings {
+/// The checks of one model with one kind of executor.
+struct Column {
+    model: Model,
     kind: ExecutorKind,
     checks: Vec<(Check, Report)>,
-    can_end_lost: bool,
+    /// Only the model of one job is asked.
+    can_end_lost: Option<bool>,
 }
 
 /// How one guarantee of one known-bad design was found broken.
@@ -57,20 +65,22 @@ struct Catch {
 pub fn run(output: Output) -> Exit {
     let began = Instant::now();
     let known_bad = Design::known_bad().collect();
-    let findings =
-        verify(&Plan { shipped: &SHIPPED, known_bad, bounds: &[(2, 1, 2), (2, 2, 1)], seeds: 300 });
+    let findings = verify(&Plan { shipped: &SHIPPED, known_bad, models: MODELS, seeds: 300 });
     output.print(&findings.document(began.elapsed()), findings.describe(began.elapsed()));
     findings.exit()
 }
 
 fn verify(plan: &Plan) -> Findings {
-    let parts = plan.shipped.executors.len() + 1 + plan.known_bad.len();
+    let base = |model, executor| Check { model, executor, ..Check::new(plan.shipped) };
+    let bases = plan.models.iter().flat_map(|&(model, bounds)| {
+        plan.shipped.executors.iter().map(move |&kind| (base(model, kind), bounds))
+    });
+    let bases: Vec<_> = bases.filter(|(base, _)| base.is_modelled()).collect();
+    let parts = bases.len() + 1 + plan.known_bad.len();
     let bar = progress(Some(parts as u64), "parts");
-    let kinds = plan
-        .shipped
-        .executors
+    let columns = bases
         .iter()
-        .map(|&kind| part(&bar, kind, || check_kind(plan, kind)))
+        .map(|(base, bounds)| part(&bar, base.model, || check_column(base, bounds)))
         .collect();
     let simulated = part(&bar, "simulator", || {
         let (began, setup) = (Instant::now(), Setup::new(plan.shipped));
@@ -84,7 +94,7 @@ fn verify(plan: &Plan) -> Findings {
         .iter()
         .flat_map(|design| part(&bar, design.name, || catch(design)))
         .collect();
-    let mut findings = Findings { kinds, simulated, catches, problems: Vec::new() };
+    let mut findings = Findings { columns, simulated, catches, problems: Vec::new() };
     findings.problems = findings.find_problems(plan.shipped);
     findings
 }
@@ -96,9 +106,8 @@ fn part<T>(bar: &ProgressBar, name: impl ToString, work: impl FnOnce() -> T) -> 
     result
 }
 
-fn check_kind(plan: &Plan, kind: ExecutorKind) -> KindFindings {
-    let base = Check { executor: kind, ..Check::new(plan.shipped) };
-    let run = |&(nodes, faults, attempts): &(u8, u8, u8)| {
+fn check_column(base: &Check, bounds: &[Bounds]) -> Column {
+    let run = |&(nodes, faults, attempts): &Bounds| {
         let check = Check { nodes, faults, attempts, ..base.clone() };
         let report = check.run();
         (check, report)
@@ -109,8 +118,14 @@ fn check_kind(plan: &Plan, kind: ExecutorKind) -> KindFindings {
         fault_kinds: [Fault::Crash].into_iter().collect(),
         ..base.clone()
     };
-    let can_end_lost = crashes.run().reached.contains(&Landmark::LostToSilence);
-    KindFindings { kind, checks: plan.bounds.iter().map(run).collect(), can_end_lost }
+    let can_end_lost = (base.model == Model::Job)
+        .then(|| crashes.run().reached.contains(&Landmark::LostToSilence));
+    Column {
+        model: base.model,
+        kind: base.executor,
+        checks: bounds.iter().map(run).collect(),
+        can_end_lost,
+    }
 }
 
 fn catch(design: &'static Design) -> Vec<Catch> {
@@ -134,7 +149,11 @@ fn catch(design: &'static Design) -> Vec<Catch> {
     design.breaks.iter().map(catch).collect()
 }
 
-impl KindFindings {
+impl Column {
+    fn name(&self) -> String {
+        if self.model == Model::Job { self.kind.to_string() } else { self.model.to_string() }
+    }
+
     /// The worst at any of the bounds.
     fn verdict(&self, guarantee: Guarantee) -> Verdict {
         let mut verdicts = self.checks.iter().map(|(_, report)| report.verdicts[&guarantee]);
@@ -146,12 +165,9 @@ impl KindFindings {
     }
 
     fn missed(&self) -> impl Iterator<Item = Landmark> {
-        let is_reached =
-            |landmark| self.checks.iter().any(|(_, report)| report.reached.contains(landmark));
-        Landmark::VARIANTS
-            .iter()
-            .filter(move |landmark| landmark.applies_to(self.kind) && !is_reached(landmark))
-            .copied()
+        self.checks[0].0.landmarks().filter(|landmark| {
+            self.checks.iter().all(|(_, report)| !report.reached.contains(landmark))
+        })
     }
 }
 
@@ -162,16 +178,17 @@ impl Findings {
 
     fn find_problems(&self, shipped: &'static Design) -> Vec<String> {
         let mut problems = Vec::new();
-        for findings @ KindFindings { kind, .. } in &self.kinds {
-            for &guarantee in Guarantee::VARIANTS {
+        for findings in &self.columns {
+            let name = findings.name();
+            for &guarantee in findings.model.guarantees() {
                 if matches!(findings.verdict(guarantee), Verdict::Broken | Verdict::Undecided) {
-                    problems.push(format!("{guarantee} does not hold on a {kind} executor"));
+                    problems.push(format!("{guarantee} does not hold in the {name} model"));
                 }
             }
             problems.extend(
                 findings
                     .missed()
-                    .map(|landmark| format!("the {kind} model never reaches {landmark}")),
+                    .map(|landmark| format!("the {name} model never reaches {landmark}")),
             );
         }
         for (guarantee, failure) in &self.simulated.0.failures {
@@ -193,102 +210,6 @@ impl Findings {
         }
         problems
     }
-
-    fn document(&self, elapsed: Duration) -> serde_json::Value {
-        let kind = |findings: &KindFindings| {
-            let verdicts: BTreeMap<_, _> =
-                Guarantee::VARIANTS.iter().map(|&g| (g, findings.verdict(g))).collect();
-            let checks: Vec<_> = findings
-                .checks
-                .iter()
-                .map(|(check, report)| check::document(check, report))
-                .collect();
-            (
-                findings.kind,
-                json!({"guarantees": verdicts, "can_end_lost": findings.can_end_lost, "checks": checks}),
-            )
-        };
-        json!({
-            "verified": self.problems.is_empty(),
-            "problems": self.problems,
-            "seconds": elapsed.as_secs_f64(),
-            "executors": self.kinds.iter().map(kind).collect::<BTreeMap<_, _>>(),
-            "sim": sim::document(&self.simulated.0, self.simulated.1),
-            "known_bad": self.catches,
-        })
-    }
-
-    fn describe(&self, elapsed: Duration) -> String {
-        let bounds: Vec<String> =
-            self.kinds[0].checks.iter().map(|(check, _)| check::bounds(check)).collect();
-        let mut text = format!(
-            "Every interleaving of one job, with {}:\n\n{}\n",
-            bounds.join("; and with "),
-            self.guarantee_table()
-        );
-        for findings in &self.kinds {
-            for (guarantee, found) in
-                Guarantee::VARIANTS.iter().filter_map(|&g| Some((g, findings.counterexample(g)?)))
-            {
-                text += &format!(
-                    "\nHow {guarantee} breaks on a {} executor:\n{}",
-                    findings.kind, found.story
-                );
-            }
-        }
-        text += &format!(
-            "\nReal nodes on real SQLite, under seeded faults:\n{}\n",
-            sim::summary(&self.simulated.0, self.simulated.1)
-        );
-        text += &format!(
-            "\nKnown-bad designs, each of which has to be caught:\n\n{}\n\n",
-            self.catch_table()
-        );
-        text.extend(self.problems.iter().map(|problem| format!("FAILED: {problem}\n")));
-        let verdict = if self.problems.is_empty() { "Verified" } else { "Not verified" };
-        text + &format!("{verdict}, in {:.1} s.", elapsed.as_secs_f64())
-    }
-
-    fn guarantee_table(&self) -> String {
-        let row = |label: &dyn ToString, cell: &dyn Fn(&KindFindings) -> String| {
-            std::iter::once(format!("  {}", label.to_string()))
-                .chain(self.kinds.iter().map(cell))
-                .collect::<Vec<_>>()
-        };
-        let verdict = |findings: &KindFindings, guarantee| match findings.verdict(guarantee) {
-            Verdict::NotPromised => "cannot hold".to_owned(),
-            verdict => verdict.to_string(),
-        };
-        let states = |findings: &KindFindings| {
-            count(findings.checks.iter().map(|(_, report)| report.states as u64).sum())
-        };
-        let mut rows = vec![row(&"executor kind", &|findings| findings.kind.to_string())];
-        rows.extend(
-            Guarantee::VARIANTS
-                .iter()
-                .map(|&guarantee| row(&guarantee, &|findings| verdict(findings, guarantee))),
-        );
-        rows.push(row(&"lost after a crash", &|findings| {
-            if findings.can_end_lost { "possible" } else { "never" }.to_owned()
-        }));
-        rows.push(row(&"states", &|findings| states(findings).to_string()));
-        table(rows)
-    }
-
-    fn catch_table(&self) -> String {
-        let or_escaped = |caught: Option<String>| caught.unwrap_or_else(|| "ESCAPED".to_owned());
-        let header = ["  design", "breaks", "counterexample", "on real nodes", "simulator"]
-            .map(str::to_owned);
-        table(std::iter::once(header).chain(self.catches.iter().map(|catch| {
-            [
-                format!("  {}", catch.design),
-                catch.guarantee.to_string(),
-                or_escaped(catch.steps.map(|steps| format!("{steps} steps"))),
-                or_escaped(catch.replays.then(|| "replays".to_owned())),
-                or_escaped(catch.seed.map(|seed| format!("seed {seed}"))),
-            ]
-        })))
-    }
 }
 
 #[cfg(test)]
@@ -302,7 +223,7 @@ mod tests {
         let findings = verify(&Plan {
             shipped,
             known_bad: vec![known_bad],
-            bounds: &[(2, 1, 1), (1, 0, 2)],
+            models: &[(Model::Job, &[(2, 1, 1), (1, 0, 2)])],
             seeds: 4,
         });
         assert_eq!(
@@ -325,7 +246,7 @@ mod tests {
     fn flaw_in_the_shipped_design_fails_in_the_checker_and_the_simulator() {
         let problems =
             problems(Design { executors: HELD, protocol: bad().protocol, ..SHIPPED }, bad());
-        assert_eq!(problems[0], "true-times does not hold on a held executor");
+        assert_eq!(problems[0], "true-times does not hold in the held model");
         assert!(problems[1].starts_with("a run breaks true-times"), "{problems:?}");
     }
 

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use jobproof_model::guarantees::{Breach, Guarantee, Verdict};
 use jobproof_model::lifecycle::{
-    ExecutorKind, Job, JobId, Name, NodeId, Outcome, Spec, Timestamp, Version, WriteId,
+    ExecutorKind, Job, JobId, NodeId, Outcome, Spec, Timestamp, Version, WriteId,
 };
 use jobproof_model::protocol::{
     Answer, Call, Machine, Now, Profile, Reply, Stage, Step, StoreCall, Task, Write,
@@ -13,8 +12,8 @@ use jobproof_sim::scenario::{Fate, Policy};
 use jobproof_sim::scene::{self, Log, Manner, Scene};
 
 use crate::Check;
+use crate::broken::Broken;
 
-pub(crate) const KEY: Name = Name::new_inline("j1");
 /// Every node that has crashed. None of them ever acts again, so they need not be told apart.
 pub(crate) const DEAD: NodeId = NodeId(0);
 
@@ -38,7 +37,7 @@ impl Rules {
         policies.extend((retries > 0).then_some(Policy {
             retries,
             retry_lost: true,
-            timeout_ms: None,
+            ..Policy::default()
         }));
         // A breadth-first search begins with the last, and the plainest job tells the best story.
         policies.reverse();
@@ -48,7 +47,7 @@ impl Rules {
             is_anonymous: check.reduce && !check.design.tells_nodes_apart && !is_local,
             policies: policies
                 .into_iter()
-                .map(|policy| (policy, Arc::new(policy.spec())))
+                .map(|policy| (policy.clone(), Arc::new(policy.spec())))
                 .collect(),
             executors,
             check,
@@ -97,39 +96,6 @@ impl Slot {
     /// Unique, since a machine's id is erased from every record when it finishes.
     pub fn write_id(self) -> WriteId {
         WriteId(self.0 as u64 + 1)
-    }
-}
-
-/// A set of guarantees, each marked as broken with or without excuse, or both.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Broken(pub u32);
-
-impl Broken {
-    pub fn one(guarantee: Guarantee, verdict: Verdict) -> Self {
-        Self(1 << (2 * guarantee as u32 + u32::from(verdict == Verdict::NotPromised)))
-    }
-
-    pub fn by(breaches: impl IntoIterator<Item = Breach>) -> Self {
-        let each = breaches.into_iter().map(|breach| Self::one(breach.guarantee, breach.verdict()));
-        each.fold(Self::default(), Self::and)
-    }
-
-    pub fn overlaps(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    pub fn worst(self, guarantee: Guarantee) -> Option<Verdict> {
-        [Verdict::Broken, Verdict::NotPromised]
-            .into_iter()
-            .find(|&verdict| self.overlaps(Self::one(guarantee, verdict)))
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    pub fn and(self, other: Self) -> Self {
-        Self(self.0 | other.0)
     }
 }
 
@@ -280,10 +246,13 @@ impl World {
             Call::Store(StoreCall::Read(id)) => {
                 Reply::Record(self.record.clone().filter(|job| job.id == id))
             }
+            Call::Store(StoreCall::ReadKeys(_) | StoreCall::Children { .. }) => {
+                unreachable!("the job has no children")
+            }
             Call::Store(StoreCall::IsSilent(_)) => Reply::Silent(fate == Fate::Silent),
             Call::Store(StoreCall::Commit(mut commit)) => {
                 assert!(
-                    commit.guards.is_empty() && commit.writes.len() == 1,
+                    commit.guard.is_none() && commit.writes.len() == 1,
                     "the model has one record"
                 );
                 self.write(commit.writes.remove(0), log)
@@ -303,6 +272,7 @@ impl World {
                 (Some(Job { version: Version(job.version.0 + 1), ..job }), Vec::new())
             }
             Write::Delete(id, version) if current == Some((id, version)) => (None, Vec::new()),
+            Write::Checkpoint(..) => unreachable!("the job commits no checkpoint"),
             Write::Insert(_) => return Reply::Conflict(self.record.clone()),
             Write::Update(Job { id, .. }) | Write::Delete(id, _) => {
                 return Reply::Conflict(self.record.clone().filter(|job| job.id == id));

@@ -1,15 +1,21 @@
 //! A job as people write it: in a job file, a template, or a request.
 
+mod step;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jobproof_model::lifecycle::{InvalidSpec, Name, Spec, Values};
 use serde::{Deserialize, Serialize};
+pub use step::{Count, StepDefinition};
 
 use crate::command::{BadCommand, Command};
 use crate::placeholders::{Filler, Unfilled, escape};
 
-/// A job with a `command`, or with an `input` for a handler, or one that a `template` completes.
+/// What a template shows in place of a value that may be a secret.
+pub const HIDDEN: &str = "(hidden)";
+
+/// A job with a `command`, `steps`, or an `input` for a handler; or one that a `template` completes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
@@ -45,6 +51,9 @@ pub struct Definition {
     #[serde(default, with = "humantime_serde")]
     #[cfg_attr(feature = "http", schema(value_type = Option<String>, example = "10s"))]
     pub grace: Option<Duration>,
+    /// True unless given.
+    pub restartable: Option<bool>,
+    pub steps: Option<Vec<StepDefinition>>,
 }
 
 /// Why a definition gives no job.
@@ -52,6 +61,8 @@ pub struct Definition {
 pub enum BadDefinition {
     #[error("{0}")]
     Shape(&'static str),
+    #[error("in the step {0:?}: {1}")]
+    InStep(String, Box<Self>),
     #[error(transparent)]
     Command(#[from] BadCommand),
     #[error(transparent)]
@@ -85,6 +96,8 @@ impl Definition {
             backoff: self.backoff.or(base.backoff),
             timeout: self.timeout.or(base.timeout),
             grace: self.grace.or(base.grace),
+            restartable: self.restartable.or(base.restartable),
+            steps: self.steps.or(base.steps),
         }
     }
 
@@ -107,10 +120,21 @@ impl Definition {
         }
         let values = self.values();
         let mut filler = Filler::new(&values);
-        let open = Self { values: Some(BTreeMap::new()), ..self.clone() };
+        let mut open = self.clone();
+        open.values.get_or_insert_default();
         let (_, spec) = open.fill(&mut filler)?;
         filler.check_used(&values)?;
         Ok(Spec { name: None, values, ..spec }.check()?)
+    }
+
+    /// The values of its variables, and the values that may fill them.
+    pub fn secrets(&mut self) -> impl Iterator<Item = &mut String> {
+        let of_steps = self.steps.iter_mut().flatten().map(|step| &mut step.env);
+        of_steps.chain([&mut self.env]).chain(&mut self.values).flat_map(BTreeMap::values_mut)
+    }
+
+    fn has_placeholders(&self) -> bool {
+        self.values.is_some() || self.template.is_some()
     }
 
     fn values(&self) -> Values {
@@ -118,13 +142,29 @@ impl Definition {
     }
 
     fn fill(mut self, filler: &mut Filler) -> Result<(Option<Name>, Spec), BadDefinition> {
-        if self.values.is_none() && self.template.is_none() {
+        if self.secrets().any(|secret| secret == HIDDEN) {
+            return Err(BadDefinition::Shape(
+                "a value reads \"(hidden)\", as `template show` prints it; put the real one back",
+            ));
+        }
+        let steps = self.steps.take().map(|steps| {
+            steps.into_iter().map(|step| step.fill(&self, filler)).collect::<Result<Vec<_>, _>>()
+        });
+        if !self.has_placeholders() {
             let singles = [&mut self.key, &mut self.name, &mut self.cwd].into_iter().flatten();
             let texts =
                 singles.chain(self.command.iter_mut().flatten()).chain(self.env.values_mut());
             texts.for_each(|text| *text = escape(text));
         }
-        let plain = self.take_work(filler)?;
+        let plain = match steps {
+            Some(_) if self.command.is_some() || self.input.is_some() => {
+                return Err(BadDefinition::Shape(
+                    "a job has a `command` or `steps`, and this has both",
+                ));
+            }
+            Some(steps) => Spec::batch(steps?),
+            None => self.take_work(filler)?,
+        };
         let mut label = |text: Option<String>| text.map(|text| filler.fill(&text)).transpose();
         let (key, name) = (label(self.key)?, label(self.name)?);
         let retry_lost = self.retry_lost.unwrap_or_default();
@@ -137,6 +177,7 @@ impl Definition {
             backoff: self.backoff.unwrap_or(plain.backoff),
             timeout: self.timeout,
             grace: self.grace.unwrap_or(plain.grace),
+            restartable: self.restartable.unwrap_or(plain.restartable),
             ..plain
         };
         Ok((key.map(Name::from), spec))
@@ -160,7 +201,7 @@ impl Definition {
             (None, Some(input), Some(executor)) => return Ok(Spec::new(executor, input)),
             (None, Some(_), None) => "a job with an `input` needs an `executor` to take it",
             (Some(_), Some(_), _) => "a job has a `command` or an `input`, and this has both",
-            (None, None, _) => "the job has no `command`",
+            (None, None, _) => "there is no `command`",
         };
         Err(BadDefinition::Shape(fault))
     }
@@ -184,11 +225,23 @@ pub(crate) fn check_overlay(
     mut values: Values,
     overlay: &Values,
 ) -> Result<(), BadDefinition> {
-    let Ok(command) = Command::of(spec) else { return Ok(()) };
+    let works = spec
+        .steps
+        .as_ref()
+        .map_or(vec![spec], |steps| steps.iter().map(|step| &step.work).collect());
+    let new: Values =
+        overlay.clone().into_iter().filter(|(name, _)| !values.contains_key(name)).collect();
     values.extend(overlay.clone());
-    let mut filler = Filler::new(&values);
-    command.fill(&mut filler)?;
-    Ok(filler.check_used(overlay)?)
+    jobproof_model::lifecycle::check_values(&values)?;
+    let (mut filler, mut has_handler) = (Filler::new(&values), false);
+    for work in works {
+        match Command::of(work) {
+            Ok(command) => drop(command.fill(&mut filler)?),
+            Err(_) => has_handler = true,
+        }
+    }
+    // A handler may read any value.
+    if has_handler { Ok(()) } else { Ok(filler.check_used(&new)?) }
 }
 
 /// The parts in which two specs differ, by the names that a definition gives them.
@@ -212,6 +265,8 @@ pub fn differences(a: &Spec, b: &Spec) -> Vec<&'static str> {
         ("backoff", a.backoff != b.backoff),
         ("timeout", a.timeout != b.timeout),
         ("grace", a.grace != b.grace),
+        ("restartable", a.restartable != b.restartable),
+        ("steps", a.steps != b.steps),
     ];
     work.into_iter().chain(rest).filter_map(|(part, differs)| differs.then_some(part)).collect()
 }

@@ -1,0 +1,48 @@
+//! Which landmarks a world of a parent and its children shows.
+
+use jobproof_model::lifecycle::{Cursor, Job, Origin, Status};
+use jobproof_model::protocol::{Machine, Purpose, Stage, Task};
+
+use super::world::World;
+use crate::Landmark;
+
+impl World {
+    pub fn shows(&self, landmark: Landmark) -> bool {
+        let Some(root) = self.root() else { return landmark == Landmark::Expired };
+        let (status, latest) = (root.status(), root.latest());
+        let some_child = |test: &dyn Fn(&Job) -> bool| self.records().skip(1).any(test);
+        let doing = |test: &dyn Fn(&Machine) -> bool| self.machines.iter().flatten().any(test);
+        match landmark {
+            Landmark::Succeeded => status == Status::Succeeded,
+            Landmark::Failed => status == Status::Failed,
+            Landmark::Stopped => status == Status::Stopped,
+            Landmark::Lost => status == Status::Lost,
+            Landmark::Retried => status == Status::Succeeded && latest.origin == Origin::Retry,
+            Landmark::Restarted => status == Status::Succeeded && latest.origin == Origin::Restart,
+            Landmark::TimedOut => status == Status::Failed && latest.timed_out_at.is_some(),
+            Landmark::StoppedBetweenSteps => {
+                status == Status::Stopped
+                    && latest.cursor() == Some(Cursor { step: 1, enrolled: 0 })
+            }
+            Landmark::StepSkipped => {
+                status == Status::Succeeded
+                    && some_child(&|child| child.parent() != Some(root.latest_id()))
+            }
+            Landmark::StepRerun => some_child(&|child| {
+                child.attempts.len() > 1 && child.attempts[0].status() == Status::Succeeded
+            }),
+            Landmark::Resumed => self
+                .members
+                .iter()
+                .flat_map(|m| &m.scene.executions)
+                .any(|e| e.resumes_from.is_some()),
+            Landmark::LaunchBarred => doing(
+                &|m| matches!(&m.stage, Stage::Writing(job, Purpose::Handle(_)) if job.has_ended()),
+            ),
+            Landmark::SupersededCheckpoint => doing(
+                &|m| matches!(m.task, Task::Checkpoint(id, _) if self.record(id).is_some_and(Job::has_ended)),
+            ),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! A step as people write it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jobproof_model::lifecycle::Step;
+use serde::{Deserialize, Serialize};
+
+use super::{BadDefinition, Definition};
+use crate::placeholders::Filler;
+
+/// It takes its `cwd`, `env`, `executor`, `pool`, `backoff` and `grace` from the job, unless it has
+/// its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct StepDefinition {
+    pub name: String,
+    pub command: Option<Vec<String>>,
+    pub input: Option<String>,
+    pub partitions: Option<Count>,
+    /// Whether a restart runs the step again although it had completed.
+    #[serde(default)]
+    pub allow_rerun: bool,
+    /// How many attempts of the job may start the step.
+    pub start_limit: Option<u32>,
+    pub cwd: Option<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    pub executor: Option<String>,
+    pub pool: Option<String>,
+    /// For each partition.
+    pub retries: Option<u32>,
+    pub retry_lost: Option<bool>,
+    #[serde(default, with = "humantime_serde")]
+    #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
+    pub backoff: Option<Duration>,
+    #[serde(default, with = "humantime_serde")]
+    #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
+    pub timeout: Option<Duration>,
+    #[serde(default, with = "humantime_serde")]
+    #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
+    pub grace: Option<Duration>,
+}
+
+/// A number, or a placeholder that is filled once, when the job is submitted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
+#[serde(untagged, expecting = "expected a number from 1 up, or a placeholder")]
+pub enum Count {
+    Number(u32),
+    Placeholder(String),
+}
+
+impl StepDefinition {
+    pub(super) fn fill(self, job: &Definition, filler: &mut Filler) -> Result<Step, BadDefinition> {
+        let in_step =
+            |error| BadDefinition::InStep(self.name.chars().take(64).collect(), Box::new(error));
+        let partitions = match self.partitions {
+            Some(Count::Placeholder(text)) => {
+                match filler.fill(&text).map_err(|e| in_step(e.into()))?.trim().parse() {
+                    Ok(number) => Some(number),
+                    // The missing values are reported together, later.
+                    Err(_) if filler.check_complete().is_err() => Some(1),
+                    Err(_) => {
+                        return Err(in_step(BadDefinition::Shape("`partitions` is not a number")));
+                    }
+                }
+            }
+            Some(Count::Number(number)) => Some(number),
+            None => None,
+        };
+        let is_command = self.command.is_some();
+        let own = Definition {
+            command: self.command,
+            input: self.input,
+            cwd: self.cwd,
+            env: self.env,
+            executor: self.executor,
+            pool: self.pool,
+            retries: self.retries,
+            retry_lost: self.retry_lost,
+            backoff: self.backoff,
+            timeout: self.timeout,
+            grace: self.grace,
+            ..Definition::default()
+        };
+        let inherited = Definition {
+            values: job.has_placeholders().then(BTreeMap::new),
+            cwd: job.cwd.clone().filter(|_| is_command),
+            base_dir: job.base_dir.clone(),
+            env: if is_command { job.env.clone() } else { BTreeMap::new() },
+            executor: job.executor.clone(),
+            pool: job.pool.clone(),
+            backoff: job.backoff,
+            grace: job.grace,
+            ..Definition::default()
+        };
+        let (_, work) = own.over(inherited).fill(filler).map_err(in_step)?;
+        Ok(Step {
+            name: self.name.into(),
+            work,
+            partitions,
+            allow_rerun: self.allow_rerun,
+            start_limit: self.start_limit,
+        })
+    }
+}

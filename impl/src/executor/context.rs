@@ -1,0 +1,117 @@
+//! What a handler knows of its attempt, and what it can do for it.
+
+use std::sync::Arc;
+
+use jobproof_model::lifecycle::{AttemptId, Checkpoint, Counts, InvalidSpec, Partition, Values};
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::{Saver, Work};
+use crate::Error;
+use crate::store::StoreError;
+
+/// What a handler knows of the attempt that it runs.
+#[derive(Clone)]
+pub struct JobContext {
+    attempt: AttemptId,
+    pub(super) work: Work,
+    pub(super) stop: CancellationToken,
+    saver: Saver,
+    /// The number of the last checkpoint, and the next if its caller has stopped waiting for it.
+    saved: Arc<Mutex<(u64, Option<Checkpoint>)>>,
+}
+
+/// The error that a handler returns when it gives up because of a stop or a timeout.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("stopped")]
+pub struct Stopped;
+
+impl JobContext {
+    pub(super) fn new(attempt: AttemptId, work: Work, saver: Saver) -> Self {
+        Self { attempt, work, stop: CancellationToken::new(), saver, saved: Arc::default() }
+    }
+
+    pub fn attempt(&self) -> AttemptId {
+        self.attempt
+    }
+
+    pub fn key(&self) -> &str {
+        &self.work.key
+    }
+
+    pub fn input(&self) -> &str {
+        &self.work.spec.input
+    }
+
+    /// The input, read as JSON.
+    pub fn input_as<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.input())
+    }
+
+    /// Which partition of its step this is. A job with no partitions is the only one.
+    pub fn partition(&self) -> Partition {
+        self.work
+            .spec
+            .place
+            .and_then(|place| place.partition)
+            .unwrap_or(Partition { index: 0, of: 1 })
+    }
+
+    /// The last checkpoint of an earlier attempt, if this one is to go on from there.
+    pub fn resume_point(&self) -> Option<&str> {
+        self.work.checkpoint.as_deref()
+    }
+
+    /// Commits the attempt's progress, riding out failures of the store. It commits under a stop
+    /// too. It is refused once the attempt has been given up on.
+    pub async fn checkpoint(&self, value: impl Into<String>) -> Result<(), Error> {
+        self.save(Some(value.into()), None).await
+    }
+
+    pub(crate) async fn save(
+        &self,
+        value: Option<String>,
+        counts: Option<Counts>,
+    ) -> Result<(), Error> {
+        if !value.as_deref().is_none_or(Checkpoint::can_hold) {
+            return Err(InvalidSpec::BadCheckpoint.into());
+        }
+        let mut saved = self.saved.lock().await;
+        self.finish_saving(&mut saved).await?;
+        saved.1 =
+            Some(Checkpoint { attempt: self.attempt.number, number: saved.0 + 1, value, counts });
+        self.finish_saving(&mut saved).await
+    }
+
+    async fn finish_saving(
+        &self,
+        (last, next): &mut (u64, Option<Checkpoint>),
+    ) -> Result<(), Error> {
+        while let Some(checkpoint) = next.clone() {
+            match (self.saver)(self.attempt.job, checkpoint).await {
+                Ok(()) => (*last, *next) = (*last + 1, None),
+                Err(Error::Store(StoreError::Failed(_))) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// The spec's values, with those of any restarts laid over them.
+    pub fn values(&self) -> &Values {
+        &self.work.values
+    }
+
+    /// Completes when the job is told to stop, or times out. A handler that goes on for longer
+    /// than the spec's grace period is dropped at its next `await`.
+    pub async fn stopped(&self) -> Stopped {
+        self.stop.cancelled().await;
+        Stopped
+    }
+
+    /// An error once the job has been told to stop: for `?` between pieces of work.
+    pub fn check_stop(&self) -> Result<(), Stopped> {
+        if self.stop.is_cancelled() { Err(Stopped) } else { Ok(()) }
+    }
+}
