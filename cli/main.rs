@@ -91,7 +91,7 @@ fn has_flag(flag: &str) -> bool {
 
 /// Then an error of jobproof's own must not be mistaken for the job's exit code.
 fn exits_as_its_job() -> bool {
-    own_arguments().find(|argument| argument != "--json").is_some_and(|command| {
-        command == "wait" || (command == "run" || command == "restart") && has_flag("--wait")
-    })
+    own_arguments()
+        .find(|argument| argument != "--json")
+        .is_some_and(|command| command == "wait" || command != "stop" && has_flag("--wait"))
 }

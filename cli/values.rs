@@ -20,6 +20,11 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .map_err(|error| format!("{error}; write it like 500ms, 90s or 2h"))
 }
 
+pub fn time(text: &str) -> Result<jiff::Timestamp, &'static str> {
+    text.parse()
+        .map_err(|_| "write it in RFC 3339, like 2027-01-02T03:04:05Z or 2027-01-02T04:04:05+01:00")
+}
+
 /// `NAME=VALUE`.
 pub fn pair<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), String> {
     let (name, value) = text.split_once('=').ok_or("it has no '='")?;

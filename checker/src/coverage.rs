@@ -51,6 +51,17 @@ pub enum Landmark {
     Resumed,
     /// An attempt that has ended sends a checkpoint.
     SupersededCheckpoint,
+    /// Two jobs of a schedule are live.
+    Overlapped,
+    /// An instant waits for the last job to end.
+    InstantQueued,
+    SkippedForOverlap,
+    SkippedAsMissed,
+    SkippedInPause,
+    SkippedByEdit,
+    /// A fire and a pause are both about to be written.
+    FireRacesPause,
+    Dropped,
 }
 
 impl Landmark {
@@ -70,6 +81,17 @@ impl Landmark {
         use Landmark::*;
         match model {
             Model::Job => &Self::VARIANTS[..=Expired as usize],
+            Model::Schedule => &[
+                LateCall,
+                Overlapped,
+                InstantQueued,
+                SkippedForOverlap,
+                SkippedAsMissed,
+                SkippedInPause,
+                SkippedByEdit,
+                FireRacesPause,
+                Dropped,
+            ],
             Model::Batch => &[
                 Succeeded,
                 Failed,

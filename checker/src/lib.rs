@@ -1,6 +1,6 @@
 //! Explores every interleaving of the protocol machines that a node runs, within stated bounds.
 //!
-//! Single jobs and batch jobs are separate models. Safety is judged at every step and liveness over
+//! Single jobs, batch jobs and schedules are separate models. Safety is judged at every step and liveness over
 //! the whole graph, both by the monitors that the simulator uses.
 
 mod broken;
@@ -10,6 +10,7 @@ mod family;
 mod fingerprint;
 mod job;
 mod liveness;
+mod schedule;
 mod search;
 
 use std::collections::BTreeMap;
@@ -94,6 +95,7 @@ impl Check {
         match self.model {
             Model::Job => Self::stand_in(fault) == Some(fault),
             Model::Batch => matches!(fault, Dropped | ReplyLost | Late | Crash | Vanish),
+            Model::Schedule => matches!(fault, Dropped | ReplyLost | Late | Crash),
         }
     }
 
@@ -103,6 +105,7 @@ impl Check {
         let shortest = match self.model {
             Model::Job => counterexample::shortest::<job::Rules>,
             Model::Batch => counterexample::shortest::<family::Rules>,
+            Model::Schedule => counterexample::shortest::<schedule::Rules>,
         };
         shortest(self, guarantee, Verdict::Broken, Arc::default())
     }
@@ -127,6 +130,7 @@ impl Check {
         match self.model {
             Model::Job => self.run_in::<job::Rules>(),
             Model::Batch => self.run_in::<family::Rules>(),
+            Model::Schedule => self.run_in::<schedule::Rules>(),
         }
     }
 

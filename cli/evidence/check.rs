@@ -135,12 +135,12 @@ fn modelled_faults(check: &Check) -> Vec<&'static str> {
 pub fn bounds(check: &Check) -> String {
     let some =
         |number: u8, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    format!(
-        "{}, {}, {}",
-        some(check.nodes, "node"),
-        some(check.faults, "fault"),
+    let last = if check.model == Model::Schedule {
+        some(3, "instant")
+    } else {
         some(check.attempts, "attempt")
-    )
+    };
+    format!("{}, {}, {last}", some(check.nodes, "node"), some(check.faults, "fault"))
 }
 
 fn describe(check: &Check, report: &Report) -> String {

@@ -8,7 +8,7 @@ use jobproof_manager::definition::{BadDefinition, Definition};
 use crate::output::Failure;
 use crate::{toml_file, values};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct JobFlags {
     /// A job file, in TOML. Flags are laid over it
     #[arg(long, value_name = "JOB.toml")]
@@ -49,6 +49,9 @@ pub struct JobFlags {
     /// An executor from a node's config file [default: process]
     #[arg(long, value_name = "NAME")]
     executor: Option<String>,
+    /// Text for a kind that a library's node has registered, in place of a command. It needs --executor
+    #[arg(long)]
+    input: Option<String>,
     #[arg(hide = true)]
     stray: Vec<String>,
     /// The program and its arguments. No shell reads them
@@ -59,6 +62,29 @@ pub struct JobFlags {
 impl JobFlags {
     /// The job to submit from the current folder.
     pub fn job(self, template: Option<String>) -> Result<Definition, Failure> {
+        self.in_current_folder(template, |job| job.resolve().map(drop))
+    }
+
+    /// `None` if nothing at all is said of a job.
+    pub fn for_schedule(self, template: Option<String>) -> Result<Option<Definition>, Failure> {
+        if self.key.is_some() {
+            return Err(Failure::bad_input("each instant gives its job a key, so leave --key out"));
+        }
+        let is_given = self != Self::default() || template.is_some();
+        is_given
+            .then(|| self.in_current_folder(template, |job| job.resolve_for_schedule().map(drop)))
+            .transpose()
+    }
+
+    pub fn nothing_to_run() -> Failure {
+        Failure::bad_input("there is nothing to run; give a command after --, or --file")
+    }
+
+    fn in_current_folder(
+        self,
+        template: Option<String>,
+        check: fn(Definition) -> Result<(), BadDefinition>,
+    ) -> Result<Definition, Failure> {
         let folder = std::env::current_dir().map_err(|error| {
             Failure::bad_input(format!("cannot tell the current folder: {error}"))
         })?;
@@ -69,7 +95,7 @@ impl JobFlags {
         let outer = Definition { template, base_dir: Some(base_dir), ..Definition::default() };
         self.checked(outer, |job| match job.template {
             Some(_) => Ok(()),
-            None => job.clone().resolve().map(drop),
+            None => check(job.clone()),
         })
     }
 
@@ -95,6 +121,7 @@ impl JobFlags {
             name: self.name,
             values: has_placeholders.then(|| self.set.into_iter().collect()),
             command: Some(self.command).filter(|command| !command.is_empty()),
+            input: self.input,
             cwd: self.cwd,
             env: self.env.into_iter().collect(),
             executor: self.executor,
@@ -107,10 +134,12 @@ impl JobFlags {
             template: outer.template,
             ..Definition::default()
         };
-        if from_file.is_none() && flags.command.is_none() && flags.template.is_none() {
-            return Err(Failure::bad_input(
-                "there is nothing to run; give a command after --, or --file",
-            ));
+        if from_file.is_none()
+            && flags.command.is_none()
+            && flags.input.is_none()
+            && flags.template.is_none()
+        {
+            return Err(Self::nothing_to_run());
         }
         let mut definition = flags.over(from_file.unwrap_or_default());
         definition.base_dir = definition.base_dir.or(outer.base_dir);

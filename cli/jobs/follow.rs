@@ -61,9 +61,9 @@ pub async fn read_output(
     if job.steps.is_empty() || index >= job.attempts.len() {
         return read_log(client, AttemptId { job: job.id, number }, waits, take).await;
     }
-    let (mut job, mut seen) = (job.clone(), HashSet::new());
+    let (mut step, mut seen) = (0, HashSet::new());
     loop {
-        let known = seen.len();
+        let (job, known) = (client.job_from_step(job.id, step).await?, seen.len());
         for child in &job.children {
             for own in child.attempts.iter().filter(|own| own.parent_attempt == Some(number)) {
                 let attempt = AttemptId { job: child.id, number: own.number };
@@ -72,11 +72,17 @@ pub async fn read_output(
                 }
             }
         }
-        job = match job.attempts[index].status.has_ended() || !waits {
-            true => return Ok(true),
-            false if seen.len() > known => client.job(job.id).await?,
-            false => client.poll(job.id, Some(job.version)).await?,
-        };
+        if job.attempts[index].status.has_ended() || !waits {
+            return Ok(true);
+        } else if seen.len() == known {
+            client.poll(job.id, Some(job.version), Some(u32::MAX)).await?;
+        }
+        let latest =
+            job.children.iter().rfind(|child| child.latest().parent_attempt == Some(number));
+        let place = latest.and_then(|child| {
+            job.steps.iter().position(|step| Some(&step.name) == child.name.as_ref())
+        });
+        step = place.map_or(step, |place| place as u32);
     }
 }
 

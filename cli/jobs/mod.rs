@@ -3,6 +3,7 @@
 mod connection;
 mod definition;
 mod follow;
+mod schedule;
 mod show;
 mod template;
 mod tree;
@@ -51,6 +52,8 @@ pub enum Command {
     Checkpoint(Remote<Checkpoint>),
     /// Keep jobs with placeholders in the store
     Template(Remote<Template>),
+    /// Run jobs at set times
+    Schedule(Remote<Schedule>),
 }
 
 #[derive(clap::Args)]
@@ -103,6 +106,9 @@ pub struct List {
     /// Only jobs that were made from this template
     #[arg(long, value_name = "NAME")]
     template: Option<String>,
+    /// Only the jobs of this schedule
+    #[arg(long, value_name = "NAME", conflicts_with = "template")]
+    schedule: Option<String>,
     /// Only jobs that are older than this one
     #[arg(long, value_name = "ID")]
     before: Option<JobId>,
@@ -137,6 +143,12 @@ pub struct Template {
     action: template::Action,
 }
 
+#[derive(clap::Args)]
+pub struct Schedule {
+    #[command(subcommand)]
+    action: schedule::Action,
+}
+
 impl<T: clap::Args> Remote<T> {
     fn with(
         self,
@@ -169,6 +181,8 @@ pub fn run(command: Command, output: Output) -> Result<Exit, Failure> {
         }
         Command::Checkpoint(remote) => remote
             .with(async |Checkpoint { value }, client| checkpoint(&value, client, output).await),
+        Command::Schedule(remote) => remote
+            .with(async |Schedule { action }, client| schedule::run(action, client, output).await),
         Command::Abandon(remote) => remote.with(async |OneJob { id }, client| {
             let job = client.abandon(id).await?;
             output.print(&job, show::summary(&job));
@@ -257,7 +271,7 @@ async fn restart(
 }
 
 async fn list(
-    List { status, template, before, limit }: List,
+    List { status, template, schedule, before, limit }: List,
     client: &Client,
     output: Output,
 ) -> Result<Exit, Failure> {
@@ -269,6 +283,7 @@ async fn list(
         let query = ListQuery {
             status: status.clone(),
             template: template.clone(),
+            schedule: schedule.clone(),
             before: list.next,
             limit: Some(left.min(ListQuery::LIMIT_MAX)),
         };

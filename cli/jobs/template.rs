@@ -47,11 +47,15 @@ pub async fn run(action: Action, client: &Client, output: Output) -> Result<(), 
         Action::List => {
             let list = client.templates().await?;
             let rows = list.templates.iter().map(|TemplateView { name, definition }| {
-                [name.clone(), printable(&shell_words::join(definition.command.iter().flatten()))]
+                let steps = definition.steps.iter().flatten().map(|step| &step.name);
+                [
+                    name.clone(),
+                    printable(&shell_words::join(definition.command.iter().flatten().chain(steps))),
+                ]
             });
             output.print(
                 &list,
-                table([["NAME", "COMMAND"].map(String::from)].into_iter().chain(rows)),
+                table([["NAME", "COMMAND OR STEPS"].map(String::from)].into_iter().chain(rows)),
             );
         }
     }

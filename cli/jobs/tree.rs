@@ -51,7 +51,10 @@ fn bare(label: String, status: &str, progress: String) -> [String; 5] {
 }
 
 fn row(label: String, child: &JobView) -> [String; 5] {
-    let notes = Vec::from_iter(progress(child).into_iter().chain(child.reason.clone()));
+    let exit_code =
+        child.exit_code.filter(|&code| code != 0).map(|code| format!("exit code {code}"));
+    let notes =
+        Vec::from_iter(progress(child).into_iter().chain(child.reason.clone().or(exit_code)));
     [
         label,
         child.id.to_string(),

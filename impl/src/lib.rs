@@ -26,6 +26,7 @@ pub mod definition;
 pub mod executor;
 #[cfg(feature = "http")]
 pub mod http;
+mod kind;
 pub mod log;
 pub mod node;
 pub mod placeholders;
@@ -35,8 +36,10 @@ pub mod store;
 pub use executor::context::{JobContext, Stopped};
 pub use executor::handler::HandlerResult;
 pub use jobproof_model::lifecycle::{
-    self, AttemptId, Job, JobId, Refusal, Spec, Status, Step, StopResult, Timestamp, Values,
+    self, AttemptId, Job, JobId, Plan, Refusal, Rule, Spec, Status, Step, StopResult, Timestamp,
+    Values,
 };
+pub use kind::Kind;
 pub use runtime::{Builder, Error, LogRead, Manager, NodeInfo, Offer};
 
 /// This machine's clock. Simulated code never calls it.

@@ -185,7 +185,7 @@ async fn restart_skips_completed_steps_unless_they_allow_a_rerun_and_a_retry_ski
     assert_eq!(ran(), "once again last last");
     assert_eq!(
         job.latest().end.as_ref().unwrap().reason.as_ref().unwrap().to_string(),
-        "step last failed"
+        "step last failed: not yet"
     );
 
     let restart = || manager.restart_with(job.latest_id(), [("go".into(), "".into())].into());

@@ -14,7 +14,7 @@ mod world;
 
 pub use faults::{Fault, Faults};
 pub use replay::{CannotApply, Replayed, replay};
-pub use run::{Outcome as RunOutcome, Setup, Totals, run};
+pub use run::{Outcome as RunOutcome, Setup, Totals, run, year};
 pub use scenario::Scenario;
 pub use swarm::{Failure, Report, Seeds, Swarm};
 pub use world::StoreKind;

@@ -9,7 +9,7 @@ use jobproof_manager::store::{Heartbeat, Request};
 use jobproof_model::designs::Design;
 use jobproof_model::guarantees::{Guarantee, Verdict};
 use jobproof_model::lifecycle::{AttemptId, Timestamp};
-use jobproof_model::protocol::{StoreCall, Task};
+use jobproof_model::protocol::{Edit, StoreCall, Task};
 use smol_str::ToSmolStr;
 use strum::VariantArray;
 
@@ -191,11 +191,22 @@ impl<'a> Player<'a> {
         let job =
             || record.map(|job| job.id).ok_or_else(|| format!("{} is not on record", step.job));
         let attempt = || job().map(|job| AttemptId { job, number: step.attempt });
+        let policy = self.scenario.jobs.get(&step.job).cloned().unwrap_or_default();
+        let plan = || {
+            step.every_ms
+                .and_then(|every| policy.plan(every))
+                .map(Arc::new)
+                .ok_or_else(|| format!("`jobs` gives {} no `schedule`", step.job))
+        };
+        let edit = |edit| Task::Edit(step.job.clone(), edit);
         Ok(match step.action {
-            Action::Submit => {
-                let policy = self.scenario.jobs.get(&step.job).cloned().unwrap_or_default();
-                Task::Submit { key: step.job.clone(), spec: Arc::new(policy.spec()) }
-            }
+            Action::Submit => Task::Submit { key: step.job.clone(), spec: Arc::new(policy.spec()) },
+            Action::AddSchedule => edit(Edit::Add(plan()?)),
+            Action::UpdateSchedule => edit(Edit::Update(plan()?)),
+            Action::Pause => edit(Edit::Pause),
+            Action::Resume => edit(Edit::Resume),
+            Action::DropSchedule => edit(Edit::Drop),
+            Action::Tick => Task::Fire(step.job.clone()),
             Action::Restart => Task::restart(attempt()?),
             Action::Abandon => Task::Abandon(job()?),
             Action::Look => Task::Drive(attempt()?),

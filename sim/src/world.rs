@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use jobproof_manager::store::{Executed, MemoryStore, Request, Response, SqliteStore, Store};
 use jobproof_model::guarantees::{Breach, Event};
-use jobproof_model::lifecycle::{ExecutorKind, Job, JobId, Name, NodeId, Timestamp};
+use jobproof_model::lifecycle::{ExecutorKind, Job, JobId, Name, NodeId, Schedule, Timestamp};
 use jobproof_model::protocol::{
     Answer, Execution, ExecutorCall, Operation, Reply, StoreCall, Task, Write,
 };
@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use strum::{Display, EnumString, VariantArray};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::scenario::child_name;
+use crate::scenario::{child_name, fired_name};
 use crate::scene::{Log, Manner, Scene};
 
 /// The store that simulated nodes use. SQLite is kept in memory.
@@ -44,6 +44,8 @@ pub(crate) struct Subject {
     pub scene: Scene,
     /// As the last confirmed write left it.
     pub record: Option<Job>,
+    /// For a subject that is a schedule.
+    schedule: Option<Schedule>,
     has_expired: bool,
 }
 
@@ -102,7 +104,7 @@ impl World {
 
     pub fn key_of(&self, task: &Task) -> Name {
         match task {
-            Task::Submit { key, .. } => key.clone(),
+            Task::Submit { key, .. } | Task::Edit(key, _) | Task::Fire(key) => key.clone(),
             _ => self.subjects[self.by_id[&task.job().expect("it names a job")]].key.clone(),
         }
     }
@@ -123,17 +125,22 @@ impl World {
     }
 
     pub fn requested(&mut self, task: &Task) {
-        if let Some(subject) = task.job().and_then(|id| self.subject_with_id(id)) {
+        let schedule = task.schedule().map(|name| self.subject_for(name));
+        if let Some(subject) = task.job().and_then(|id| self.subject_with_id(id)).or(schedule) {
             self.with_scene(subject, |scene, log| scene.requested(task, log));
         }
     }
 
     pub fn answered(&mut self, task: &Task, answer: &Answer) {
-        if let Answer::Job(job) | Answer::Stop(_, job) = answer {
-            let subject =
-                self.subject_with_id(job.id).unwrap_or_else(|| self.subject_for(&job.key));
-            self.with_scene(subject, |scene, log| scene.answered(task, answer, log));
-        }
+        let subject = match (task, answer) {
+            (_, Answer::Job(job) | Answer::Stop(_, job)) => {
+                self.subject_with_id(job.id).unwrap_or_else(|| self.subject_for(&job.key))
+            }
+            (Task::Checkpoint(job, _), _) => self.by_id[job],
+            (Task::Edit(name, _), _) => self.subject_for(name),
+            _ => return,
+        };
+        self.with_scene(subject, |scene, log| scene.answered(task, answer, log));
     }
 
     pub fn execute(&mut self, batch: Vec<Request>) -> Executed {
@@ -151,8 +158,10 @@ impl World {
                     Write::Insert(job) => {
                         let id = *inserted.next().expect("each insert gets an id");
                         let parent = job.spec.place.map(|place| self.by_id[&place.parent]);
-                        let key = parent
-                            .map_or(job.key.clone(), |at| child_name(&self.subjects[at].key, &job));
+                        let key = match parent {
+                            Some(parent) => child_name(&self.subjects[parent].key, &job),
+                            None => self.note_fire(&job).unwrap_or(job.key.clone()),
+                        };
                         let subject = self.subject_for(&key);
                         self.subjects[subject].parent = parent;
                         assert!(
@@ -169,6 +178,10 @@ impl World {
                         checkpoints: old.checkpoints_with(&checkpoint).unwrap_or(vec![checkpoint]),
                         ..old.clone()
                     }),
+                    Write::AddSchedule(new) | Write::UpdateSchedule(new) => {
+                        self.set_schedule(&new.name.clone(), Some(new))
+                    }
+                    Write::DropSchedule(old) => self.set_schedule(&old.name, None),
                     Write::Delete(id, _) => {
                         let root = self.by_id[&id];
                         for subject in root..self.subjects.len() {
@@ -237,12 +250,31 @@ impl World {
                     parent: None,
                     scene,
                     record: None,
+                    schedule: None,
                     has_expired: false,
                 });
                 self.by_key.insert(key.clone(), self.subjects.len() - 1);
                 self.subjects.len() - 1
             },
         )
+    }
+
+    /// Returns a name of its own for the job, if it is a schedule's.
+    fn note_fire(&mut self, job: &Job) -> Option<Name> {
+        let subject = self.subject_with_key(Schedule::name_in(&job.spec)?)?;
+        let schedule = self.subjects[subject].schedule.clone();
+        self.with_scene(subject, |scene, log| scene.fired(schedule.as_ref(), job, log));
+        let mut names =
+            std::iter::successors(fired_name(job), |name| Some([name, "+"].into_iter().collect()));
+        names.find(|name| self.subject_with_key(name).is_none())
+    }
+
+    fn set_schedule(&mut self, name: &Name, new: Option<Schedule>) {
+        let subject = self.subject_for(name);
+        let old = std::mem::replace(&mut self.subjects[subject].schedule, new.clone());
+        self.with_scene(subject, |scene, log| {
+            scene.schedule_changed(old.as_ref(), new.as_ref(), log)
+        });
     }
 
     fn change_record(&mut self, id: JobId, change: impl FnOnce(&Job) -> Job) {

@@ -178,7 +178,7 @@ fn apply(
     match (operation, jobs.get_mut(&key)) {
         (Operation::Submit { retries, retry_lost, has_timeout, is_served }, known) => {
             let timeout_ms = has_timeout.then_some(HOUR.as_millis() as u32);
-            let mut spec = Policy { retries, retry_lost, timeout_ms, steps: Vec::new() }.spec();
+            let mut spec = Policy { retries, retry_lost, timeout_ms, ..Policy::default() }.spec();
             spec.pool = if is_served { spec.pool } else { UNSERVED_POOL.into() };
             match (
                 cluster.ask(

@@ -67,3 +67,18 @@ fn register_then_submit_survives_the_crashes_that_it_was_made_for() {
     );
     assert!(!under_crashes("submit-then-register").failures.is_empty());
 }
+
+#[test]
+fn year_of_schedules_in_several_zones_gives_each_instant_one_job_or_one_skip() {
+    for seed in 0..3 {
+        let (outcome, instants) = jobproof_sim::year(&SHIPPED, seed);
+        assert_eq!(outcome.breaches, []);
+        let fires = outcome.totals.fires as usize;
+        assert!(
+            instants > 2000 && (instants * 3 / 4..instants).contains(&fires),
+            "{fires} of {instants}"
+        );
+    }
+    let (outcome, _) = jobproof_sim::year(Design::named("cursor-in-memory").unwrap(), 0);
+    assert!(!outcome.breaches.is_empty());
+}

@@ -112,7 +112,7 @@ fn only_the_failed_partition_reruns_under_the_first_plan() {
     assert_eq!(ran.out, "0/3\n1/3\n2/3\n");
     ran.fails(5, "partition 1 of step split failed");
     let tree = node.run("show 1").ok().split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(tree.contains("split 3 partitions: 2 succeeded, 1 failed ├─ 0 2 succeeded 1 ├─ 1 3 failed 1 └─ 2 4 succeeded 1 report not begun"), "{tree}");
+    assert!(tree.contains("split 3 partitions: 2 succeeded, 1 failed ├─ 0 2 succeeded 1 ├─ 1 3 failed 1 exit code 5 └─ 2 4 succeeded 1 report not begun"), "{tree}");
     assert_eq!(node.run("restart 1 --wait --set n=7 --set format=xml").ok(), "1/3\nxml");
     assert_eq!(node.run("logs 1 --attempt 1").ok(), "0/3\n1/3\n2/3");
     assert_eq!(node.run("list --json").json()["jobs"].as_array().unwrap().len(), 1);
@@ -157,6 +157,16 @@ fn checkpoint_waits_out_a_restart_of_its_node_and_a_superseded_attempt_commits_n
     home.write("second", "");
     assert_eq!((home.pids("codes", 2), &node.show("1")["checkpoint"]), (vec![0, 1], &json!("one")));
     node.run("checkpoint x").fails(2, "only a running job");
+}
+
+#[test]
+fn job_that_ends_because_its_checkpoint_says_so_is_stopped() {
+    let home = Home::new();
+    let (_a, b) = (home.serve("a", ""), home.serve("b", "--pool default=0"));
+    home.write("job.toml", "[[steps]]\nname = 's'\npartitions = 4\ncommand = ['sh', '-c', \"trap '' TERM; echo 1 >> up; while jobproof checkpoint x; do :; done; exit 1\"]");
+    b.run("run --file job.toml").ok();
+    home.pids("up", 4);
+    assert_eq!(statuses(&b.run("stop 1 --wait --json").json()["job"]), ["stopped"; 5]);
 }
 
 #[test]

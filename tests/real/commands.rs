@@ -76,7 +76,7 @@ fn repeated_key_gives_the_first_job_or_names_the_difference() {
     }
     assert_eq!(home.read("ran"), "ran\n");
     node.run("run --key ../k --retries 1 -- true")
-        .fails(1, "job 1 has the key \"../k\" and a different command, retries");
+        .fails(1, "job 1 has the key \"../k\" and differs in: command, retries");
 }
 
 #[test]

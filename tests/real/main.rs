@@ -11,3 +11,4 @@ mod job_files;
 mod logs;
 mod processes;
 mod safety;
+mod schedules;

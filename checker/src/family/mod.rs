@@ -6,7 +6,6 @@ mod moves;
 mod normalise;
 mod world;
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use jobproof_model::guarantees::{Breach, Event, Guarantee};
@@ -19,7 +18,7 @@ use world::{Effects, Move, World};
 
 use crate::broken::Broken;
 use crate::counterexample::KEY;
-use crate::fingerprint::hash;
+use crate::fingerprint::{Fingerprinted, hash};
 use crate::liveness::{CALLS_MAX, Edge};
 use crate::search::{Passes, Space};
 use crate::{Check, Landmark};
@@ -41,7 +40,7 @@ struct Themed {
 enum Theme {
     /// Two steps. Users stop and restart the job, and force a stop of its last attempt.
     Restarts,
-    /// Two steps, with retries. Users stop a partition by itself.
+    /// Two steps, with retries, also after a loss. Users stop a partition by itself.
     Retries,
     /// Two steps of one child each, with retries and a timeout. Users stop the job.
     Timeouts,
@@ -49,15 +48,7 @@ enum Theme {
     Checkpoints,
 }
 
-/// Two states count as one if their 64-bit fingerprints are equal.
-#[derive(Clone, Debug)]
-pub(crate) struct State {
-    world: Box<World>,
-    faults_left: u8,
-    /// What the last step broke.
-    broken: Broken,
-    fingerprint: u64,
-}
+pub(crate) type State = Fingerprinted<World>;
 
 /// The moves of one node, up to where others may act.
 #[derive(Clone)]
@@ -196,7 +187,15 @@ impl Space for Rules {
                     ..Policy::default()
                 },
             ),
-            (Theme::Retries, Policy { retries, steps: steps.clone(), ..Policy::default() }),
+            (
+                Theme::Retries,
+                Policy {
+                    retries,
+                    retry_lost: retries > 0,
+                    steps: steps.clone(),
+                    ..Policy::default()
+                },
+            ),
             (Theme::Restarts, Policy { steps, ..Policy::default() }),
         ];
         let policies =
@@ -299,17 +298,5 @@ impl Space for Rules {
             }
         }
         (self.policies[path[0].world.policy].policy.clone(), story)
-    }
-}
-
-impl Hash for State {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write_u64(self.fingerprint);
-    }
-}
-
-impl PartialEq for State {
-    fn eq(&self, other: &Self) -> bool {
-        self.fingerprint == other.fingerprint
     }
 }

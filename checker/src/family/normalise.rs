@@ -74,8 +74,7 @@ impl World {
                 attempt.times = Times::default();
                 attempt.launch.take_if(|_| is_child);
                 if number < count && attempt.status() != Status::Succeeded {
-                    attempt.end =
-                        Some(End { status: Status::Failed, reason: None, exit_code: None });
+                    attempt.end = Some(End::from(Status::Failed));
                     (attempt.stop, attempt.timed_out_at) = (None, None);
                 }
             }

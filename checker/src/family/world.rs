@@ -23,13 +23,13 @@ pub(super) const REQUEST: WriteId = WriteId(1);
 const NODE: NodeId = NodeId(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Member {
+pub(crate) struct Member {
     pub record: Option<Job>,
     pub scene: Scene,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct World {
+pub(crate) struct World {
     pub policy: usize,
     /// In the order of their ids, so the parent is first.
     pub members: Vec<Member>,
@@ -40,7 +40,7 @@ pub(super) struct World {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Move {
+pub(crate) enum Move {
     /// A node begins a task, and makes its first read if it has one.
     Begin {
         node: usize,
@@ -60,7 +60,7 @@ pub(super) enum Move {
 
 /// What a move brought about.
 #[derive(Default)]
-pub(super) struct Effects {
+pub(crate) struct Effects {
     pub breaches: Vec<Breach>,
     /// Each with its member.
     pub events: Vec<(usize, Event)>,
@@ -243,7 +243,9 @@ impl World {
                         .collect(),
                 )
             }
-            Call::Store(StoreCall::IsSilent(_)) => unreachable!("no execution lives in a node"),
+            Call::Store(call @ (StoreCall::IsSilent(_) | StoreCall::ReadSchedule(_))) => {
+                unreachable!("the model has no {call:?}")
+            }
             Call::Store(StoreCall::Commit(commit)) => self.commit(commit, effects),
         }
     }
@@ -267,6 +269,7 @@ impl World {
                 unless(id, &|job| job.version == version)
             }
             Write::Checkpoint(id, next) => unless(*id, &|job| job.checkpoints_with(next).is_some()),
+            _ => None,
         });
         if let Some(record) = obstacle {
             return Reply::Conflict(record.cloned());
@@ -302,6 +305,7 @@ impl World {
                 }
                 return;
             }
+            _ => unreachable!("the model has no schedule"),
         };
         let member = member_of(new.id);
         let old = self.members[member].record.take();

@@ -97,8 +97,7 @@ impl World {
             }
             self.each_job(|job| {
                 if let Some(attempt) = job.attempts.get_mut(number as usize - 1) {
-                    attempt.end =
-                        Some(End { status: Status::Failed, reason: None, exit_code: None });
+                    attempt.end = Some(End::from(Status::Failed));
                     (attempt.launch, attempt.stop) = (None, None);
                 }
             });

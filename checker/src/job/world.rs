@@ -246,9 +246,9 @@ impl World {
             Call::Store(StoreCall::Read(id)) => {
                 Reply::Record(self.record.clone().filter(|job| job.id == id))
             }
-            Call::Store(StoreCall::ReadKeys(_) | StoreCall::Children { .. }) => {
-                unreachable!("the job has no children")
-            }
+            Call::Store(
+                StoreCall::ReadKeys(_) | StoreCall::Children { .. } | StoreCall::ReadSchedule(_),
+            ) => unreachable!("the model has one record"),
             Call::Store(StoreCall::IsSilent(_)) => Reply::Silent(fate == Fate::Silent),
             Call::Store(StoreCall::Commit(mut commit)) => {
                 assert!(
@@ -272,11 +272,11 @@ impl World {
                 (Some(Job { version: Version(job.version.0 + 1), ..job }), Vec::new())
             }
             Write::Delete(id, version) if current == Some((id, version)) => (None, Vec::new()),
-            Write::Checkpoint(..) => unreachable!("the job commits no checkpoint"),
             Write::Insert(_) => return Reply::Conflict(self.record.clone()),
             Write::Update(Job { id, .. }) | Write::Delete(id, _) => {
                 return Reply::Conflict(self.record.clone().filter(|job| job.id == id));
             }
+            _ => unreachable!("the model has no checkpoint and no schedule"),
         };
         self.scene.record_changed(self.record.as_ref(), new.as_ref(), log);
         self.record = new;

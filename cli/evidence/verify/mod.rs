@@ -27,8 +27,11 @@ struct Plan<'a> {
 /// Nodes, faults and attempts.
 type Bounds = (u8, u8, u8);
 
-const MODELS: &[(Model, &[Bounds])] =
-    &[(Model::Job, &[(2, 1, 2), (2, 2, 1)]), (Model::Batch, &[(2, 1, 1), (2, 0, 2)])];
+const MODELS: &[(Model, &[Bounds])] = &[
+    (Model::Job, &[(2, 1, 2), (2, 2, 1)]),
+    (Model::Batch, &[(2, 1, 1), (2, 0, 2)]),
+    (Model::Schedule, &[(3, 2, 1)]),
+];
 
 /// How many seeds the simulator gets to catch a known-bad design.
 const SEEDS_TO_CATCH: u64 = 200;

@@ -5,7 +5,7 @@ mod step;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{InvalidSpec, Name, Spec, Values};
+use jobproof_model::lifecycle::{InvalidSpec, Name, Plan, Spec, Values};
 use serde::{Deserialize, Serialize};
 pub use step::{Count, StepDefinition};
 
@@ -103,8 +103,20 @@ impl Definition {
 
     /// The job's key, if it has one, and its spec. Its template must have been laid under it.
     pub fn resolve(self) -> Result<(Option<Name>, Spec), BadDefinition> {
+        self.resolve_leaving(&[])
+    }
+
+    /// What a schedule is to run. Each instant gives the job its key, and fills in its own values.
+    pub fn resolve_for_schedule(mut self) -> Result<Spec, BadDefinition> {
+        self.values.get_or_insert_default();
+        self.resolve_leaving(&Plan::VALUES).map(|(_, spec)| spec)
+    }
+
+    fn resolve_leaving(self, open: &[&str]) -> Result<(Option<Name>, Spec), BadDefinition> {
         let values = self.values();
-        let mut filler = Filler::new(&values);
+        let themselves = open.iter().map(|&name| (name.into(), format!("{{{{{name}}}}}")));
+        let all = values.clone().into_iter().chain(themselves).collect();
+        let mut filler = Filler::new(&all);
         let (key, spec) = self.fill(&mut filler)?;
         filler.check_complete()?;
         filler.check_used(&values)?;

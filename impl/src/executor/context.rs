@@ -1,8 +1,10 @@
 //! What a handler knows of its attempt, and what it can do for it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use jobproof_model::lifecycle::{AttemptId, Checkpoint, Counts, InvalidSpec, Partition, Values};
+use jobproof_model::lifecycle::{
+    AttemptId, Checkpoint, Counts, InvalidSpec, Name, Partition, Values,
+};
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -15,8 +17,10 @@ use crate::store::StoreError;
 #[derive(Clone)]
 pub struct JobContext {
     attempt: AttemptId,
-    pub(super) work: Work,
+    pub(crate) work: Work,
     pub(super) stop: CancellationToken,
+    /// What the attempt leaves for its result to carry.
+    pub(crate) state: Arc<OnceLock<Name>>,
     saver: Saver,
     /// The number of the last checkpoint, and the next if its caller has stopped waiting for it.
     saved: Arc<Mutex<(u64, Option<Checkpoint>)>>,
@@ -29,7 +33,14 @@ pub struct Stopped;
 
 impl JobContext {
     pub(super) fn new(attempt: AttemptId, work: Work, saver: Saver) -> Self {
-        Self { attempt, work, stop: CancellationToken::new(), saver, saved: Arc::default() }
+        Self {
+            attempt,
+            work,
+            stop: CancellationToken::new(),
+            state: Arc::default(),
+            saver,
+            saved: Arc::default(),
+        }
     }
 
     pub fn attempt(&self) -> AttemptId {

@@ -80,7 +80,14 @@ impl Handler {
 }
 
 async fn run(function: Function, context: JobContext) -> Progress {
-    let (stop, grace) = (context.stop.clone(), context.work.spec.grace);
+    let (stop, grace, state) =
+        (context.stop.clone(), context.work.spec.grace, context.state.clone());
+    let ended = |outcome, message| Progress::Ended {
+        outcome,
+        exit_code: None,
+        message,
+        state: state.get().cloned(),
+    };
     let work = AssertUnwindSafe(async { function(context).await }).catch_unwind();
     let out_of_grace = async {
         stop.cancelled().await;
@@ -89,7 +96,7 @@ async fn run(function: Function, context: JobContext) -> Progress {
     let message = tokio::select! {
         biased;
         result = work => match result {
-            Ok(Ok(())) => return Progress::ended(Outcome::Succeeded),
+            Ok(Ok(())) => return ended(Outcome::Succeeded, None),
             Ok(Err(error)) if error.is::<Stopped>() => None,
             Ok(Err(error)) => Some(error.to_string()),
             Err(panic) => {
@@ -102,7 +109,7 @@ async fn run(function: Function, context: JobContext) -> Progress {
     };
     let outcome = if stop.is_cancelled() { Outcome::Stopped } else { Outcome::Failed };
     let message = message.map(|words| words.chars().take(MESSAGE_CHARS_MAX).collect());
-    Progress::Ended { outcome, exit_code: None, message }
+    ended(outcome, message)
 }
 
 #[async_trait]

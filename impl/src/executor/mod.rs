@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 pub use jobproof_model::lifecycle::{AttemptId, ExecutorKind, Handle, Name, Outcome, Site, Timing};
-use jobproof_model::lifecycle::{Checkpoint, JobId};
+use jobproof_model::lifecycle::{Checkpoint, JobId, Plan};
 use jobproof_model::protocol::{ExecutorCall, Operation, Reply};
 pub use jobproof_model::protocol::{Observation, Profile, Progress, Work};
 
@@ -71,6 +71,7 @@ impl Host {
             ("JOBPROOF_PARENT", place.map(|place| place.parent.to_string())),
             ("JOBPROOF_PARTITION", partition.map(|partition| partition.index.to_string())),
             ("JOBPROOF_PARTITIONS", partition.map(|partition| partition.of.to_string())),
+            ("JOBPROOF_SCHEDULED_AT", work.values.get(Plan::VALUES[0]).cloned()),
             ("JOBPROOF_CHECKPOINT", work.checkpoint.clone()),
         ];
         variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()

@@ -153,6 +153,7 @@ impl<'a, S: Subject> Trial<'a, S> {
             key: format!("suite-{}", self.attempt.job).into(),
             values: spec.values.clone(),
             checkpoint: None,
+            state: None,
             spec,
         };
         let created = match executor.profile().kind.is_one_shot() {

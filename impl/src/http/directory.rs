@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use jobproof_model::lifecycle::{Attempt, AttemptId, Job, NodeId, Reason, Site, Status};
+use jobproof_model::lifecycle::{
+    Attempt, AttemptId, Job, NodeId, Plan, Reason, Schedule, Site, Status, Timestamp,
+};
 
-use super::timeline::{self, shown_time};
+use super::timeline;
 use super::wire::{AttemptView, JobView, NodeView, StepView};
 use crate::command::Command;
 use crate::definition::template_of;
@@ -50,7 +52,7 @@ impl Directory {
             name: node.name.to_string(),
             id: node.id.to_string(),
             live: node.is_live,
-            seen_at: shown_time(node.seen_at),
+            seen_at: node.seen_at.to_jiff(),
             address: node.offer.address.clone(),
             pools: node
                 .offer
@@ -101,6 +103,9 @@ impl Directory {
             clean: job.is_clean(),
             executor: spec.executor.to_string(),
             pool: spec.pool.to_string(),
+            schedule: Schedule::name_in(spec).map(Into::into),
+            state: job.state().and_then(|state| serde_json::from_str(state).ok()),
+            scheduled_at: spec.values.get(Plan::VALUES[0]).and_then(|at| at.parse().ok()),
             template: template_of(spec).map(Into::into),
             env: command.into_iter().flat_map(|command| command.env.into_keys()).collect(),
             retries: spec.retries,
@@ -142,10 +147,10 @@ impl Directory {
             status: attempt.status(),
             reason: reason.map(ToString::to_string),
             exit_code: attempt.end.as_ref().and_then(|end| end.exit_code),
-            timed_out: reason == Some(&Reason::TimedOut),
-            queued_at: shown_time(attempt.times.queued_at),
-            started_at: attempt.times.started_at.map(shown_time),
-            finished_at: attempt.times.finished_at.map(shown_time),
+            timed_out: reason.is_some_and(Reason::is_timeout),
+            queued_at: attempt.times.queued_at.to_jiff(),
+            started_at: attempt.times.started_at.map(Timestamp::to_jiff),
+            finished_at: attempt.times.finished_at.map(Timestamp::to_jiff),
             timing: attempt.launch.as_ref().map(|launch| launch.timing),
             node: attempt.launch.as_ref().map(|launch| self.name(launch.node)),
             handle: attempt.handle().map(|handle| handle.0.to_string()),

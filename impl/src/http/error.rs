@@ -34,6 +34,8 @@ pub enum Code {
     NotRoot,
     Superseded,
     CheckpointPassed,
+    NoSuchSchedule,
+    ScheduleExists,
     TemplateExists,
     TemplateInUse,
     StoreFailed,
@@ -63,9 +65,11 @@ impl Code {
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
             Self::Forbidden => StatusCode::FORBIDDEN,
-            Self::NoSuchRoute | Self::NoSuchJob | Self::NoSuchAttempt | Self::NoSuchTemplate => {
-                StatusCode::NOT_FOUND
-            }
+            Self::NoSuchRoute
+            | Self::NoSuchJob
+            | Self::NoSuchAttempt
+            | Self::NoSuchTemplate
+            | Self::NoSuchSchedule => StatusCode::NOT_FOUND,
             Self::StoreFailed | Self::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
             Self::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::CONFLICT,
@@ -92,6 +96,9 @@ impl From<Error> for ApiError {
             Error::Refused(Refusal::NotRoot) => Code::NotRoot,
             Error::Refused(Refusal::Superseded) => Code::Superseded,
             Error::Refused(Refusal::CheckpointPassed) => Code::CheckpointPassed,
+            Error::Refused(Refusal::NoSuchSchedule) => Code::NoSuchSchedule,
+            Error::Refused(Refusal::ScheduleExists) => Code::ScheduleExists,
+            Error::Refused(Refusal::NeverFires) => Code::BadRequest,
             Error::Template(TemplateRefusal::Unknown) => Code::NoSuchTemplate,
             Error::Template(TemplateRefusal::Exists) => Code::TemplateExists,
             Error::Template(TemplateRefusal::InUse(_)) => Code::TemplateInUse,

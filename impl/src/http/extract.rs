@@ -2,11 +2,12 @@
 
 use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use jobproof_model::lifecycle::Name;
 use serde::de::DeserializeOwned;
 
-use super::{ApiError, BODY_BYTES_MAX, Code};
+use super::{ApiError, BODY_BYTES_MAX, Code, IDEMPOTENCY_KEY};
 
 pub(super) struct Path<T>(pub T);
 pub(super) struct Query<T>(pub T);
@@ -44,4 +45,9 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
         let json = axum::Json::from_bytes(if bytes.is_empty() { b"{}" } else { &bytes });
         json.map(|json| Self(json.0)).map_err(|why| Code::BadRequest.because(why.body_text()))
     }
+}
+
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<Option<Name>, ApiError> {
+    let key = headers.get(IDEMPOTENCY_KEY).map(|key| str::from_utf8(key.as_bytes()).map(Name::new));
+    key.transpose().map_err(|_| Code::BadRequest.because("Idempotency-Key is not UTF-8"))
 }

@@ -5,23 +5,23 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
-use jobproof_model::lifecycle::{AttemptId, Checkpoint, Job, JobId, Name, Refusal, Spec, Status};
+use jobproof_model::lifecycle::{
+    AttemptId, Checkpoint, Job, JobId, Refusal, Schedule, Spec, Status,
+};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::auth::{Caller, Operator};
 use super::error::ErrorBody;
-use super::extract::{Body, Path, Query};
+use super::extract::{Body, Path, Query, idempotency_key};
 use super::wire::{
     CheckpointAnswer, CheckpointRequest, JobList, JobView, ListQuery, LogPage, LogQuery, NodeList,
     Piece, RestartRequest, StopAnswer, StopRequest, WaitQuery,
 };
-use super::{Api, ApiError, Code, IDEMPOTENCY_KEY};
+use super::{Answer, Api, ApiError, Code};
 use crate::definition::{Definition, differences, template_source};
 use crate::store::Listing;
 use crate::{Error, LogRead};
-
-type Answer<T> = Result<Json<T>, ApiError>;
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
@@ -45,10 +45,7 @@ async fn submit(
     headers: HeaderMap,
     Body(definition): Body<Definition>,
 ) -> Answer<JobView> {
-    let fallback_key =
-        headers.get(IDEMPOTENCY_KEY).map(|key| key.to_str().map(Name::new)).transpose();
-    let fallback_key =
-        fallback_key.map_err(|_| Code::BadRequest.because("Idempotency-Key is not ASCII"))?;
+    let fallback_key = idempotency_key(&headers)?;
     let (key, spec) = api.manager().resolve(definition).await?;
     let Some(key) = key.or(fallback_key) else {
         return api.view(api.manager().submit(spec).await?).await;
@@ -66,7 +63,7 @@ async fn key_in_use(api: &Api, key: &str, spec: &Spec) -> ApiError {
     };
     let parts = differences(&first.spec, spec).join(", ");
     Code::KeyInUse.because(format!(
-        "job {} has the key {key:?} and a different {parts}; use another key",
+        "job {} has the key {key:?} and differs in: {parts}; use another key",
         first.id
     ))
 }
@@ -90,7 +87,11 @@ async fn list(
             .flat_map(|names| names.split(','))
             .map(status)
             .collect::<Result<_, _>>()?,
-        source: query.template.as_deref().map(template_source),
+        source: query
+            .template
+            .as_deref()
+            .map(template_source)
+            .or(query.schedule.as_deref().map(Schedule::source)),
         before: query.before,
         limit: query.limit.unwrap_or(Listing::default().limit),
     };
@@ -121,7 +122,8 @@ async fn show(
         |job: &Job| job.has_ended() || query.version.is_some_and(|known| job.version.0 > known);
     let job =
         api.poll(query.wait, api.manager().wait_until(id, has_news), api.manager().job(id)).await?;
-    api.view(job).await
+    let limit = if query.wait.is_some() { JobView::CHILDREN_A_STEP } else { u32::MAX };
+    api.view_with(job, query.from_step.unwrap_or(0), limit).await
 }
 
 /// Asks a job to stop, and answers once the request is durable.

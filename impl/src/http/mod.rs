@@ -6,6 +6,7 @@ mod directory;
 mod error;
 mod extract;
 mod jobs;
+mod schedules;
 mod server;
 mod templates;
 mod timeline;
@@ -14,6 +15,8 @@ pub mod wire;
 pub use client::{Client, ClientError, Endpoint};
 pub use error::{ApiError, Code};
 pub use server::{Api, Tls};
+
+type Answer<T> = Result<axum::Json<T>, ApiError>;
 
 /// A request's body. The spec in it has a lower limit, but JSON may have escaped some of it.
 pub const BODY_BYTES_MAX: usize = 4 << 20;

@@ -23,7 +23,7 @@ use super::auth::Caller;
 use super::directory::Directory;
 use super::error::ErrorBody;
 use super::wire::JobView;
-use super::{ApiError, BODY_BYTES_MAX, Code, jobs, templates};
+use super::{ApiError, BODY_BYTES_MAX, Code, jobs, schedules, templates};
 use crate::{Error, Job, Manager};
 
 /// A silent connection holds a file descriptor, which the node may need in order to stop a job.
@@ -64,8 +64,11 @@ impl Api {
     /// The routes, for a program that has a server of its own.
     pub fn router(&self) -> Router {
         let documented = OpenApiRouter::new().routes(routes!(health));
-        let (router, document) =
-            documented.merge(jobs::routes()).merge(templates::routes()).split_for_parts();
+        let (router, document) = documented
+            .merge(jobs::routes())
+            .merge(templates::routes())
+            .merge(schedules::routes())
+            .split_for_parts();
         let document = Arc::new(with_security(document));
         let no_such_route = async |_: Caller| {
             Code::NoSuchRoute.because("there is no such route; /openapi.json lists them")
@@ -139,9 +142,18 @@ impl Api {
         now.await
     }
 
-    /// With its children. An error here is one after which it is safe to ask again.
+    /// An error here is one after which it is safe to ask again.
     pub(super) async fn view(&self, job: Job) -> Result<Json<JobView>, ApiError> {
-        let mut family = self.0.manager.children(&job).await?;
+        self.view_with(job, 0, JobView::CHILDREN_A_STEP).await
+    }
+
+    pub(super) async fn view_with(
+        &self,
+        job: Job,
+        from_step: u32,
+        limit: u32,
+    ) -> Result<Json<JobView>, ApiError> {
+        let mut family = self.0.manager.some_children(&job, from_step, limit).await?;
         family.push(job);
         let directory = self.directory(&family).await;
         let (job, children) = family.split_last().expect("it has just been added");

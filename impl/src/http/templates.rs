@@ -9,10 +9,8 @@ use super::auth::Operator;
 use super::error::ErrorBody;
 use super::extract::{Body, Path};
 use super::wire::{TemplateList, TemplateView};
-use super::{Api, ApiError};
+use super::{Answer, Api};
 use crate::definition::{Definition, HIDDEN};
-
-type Answer<T> = Result<Json<T>, ApiError>;
 
 pub(super) fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new().routes(routes!(list_templates)).routes(routes!(

@@ -5,10 +5,6 @@ use jobproof_model::lifecycle::{Attempt, End, Job, NodeId, Origin, Timestamp};
 use super::directory::Directory;
 use super::wire::Happening;
 
-pub(super) fn shown_time(time: Timestamp) -> jiff::Timestamp {
-    jiff::Timestamp::from_microsecond(time.0).unwrap_or(jiff::Timestamp::MAX)
-}
-
 pub(super) fn of(job: &Job, directory: &Directory) -> Vec<Happening> {
     let mut timeline = Vec::new();
     for (id, attempt) in job.numbered() {
@@ -16,7 +12,7 @@ pub(super) fn of(job: &Job, directory: &Directory) -> Vec<Happening> {
         let mut add =
             |at: Option<Timestamp>, what: &str, node: Option<NodeId>, why: Option<String>| {
                 timeline.extend(at.map(|at| Happening {
-                    at: shown_time(at),
+                    at: at.to_jiff(),
                     attempt: id.number,
                     what: what.into(),
                     node: node.map(|node| directory.name(node)),
@@ -39,7 +35,12 @@ pub(super) fn of(job: &Job, directory: &Directory) -> Vec<Happening> {
             add(Some(stop.at), "stop requested", Some(stop.node), None);
         }
         if let Some(end) = end {
-            add(times.finished_at, end.status.into(), launcher, why_ended(end));
+            add(
+                times.finished_at,
+                end.status.into(),
+                attempt.handle().and(launcher),
+                why_ended(end),
+            );
         }
         add(job.abandoned_at.filter(|_| id == job.latest_id()), "abandoned", None, None);
         timeline[first..].sort_by_key(|happening| happening.at);
@@ -53,7 +54,10 @@ fn why_queued(attempt: &Attempt) -> Option<String> {
         attempt.due.filter(|_| attempt.launch.is_none() && attempt.end.is_none()),
     ) {
         (Origin::Submit, _) => None,
-        (Origin::Retry, Some(due)) => Some(format!("retry, not before {:.0}", shown_time(due))),
+        (Origin::Restart, _) if let Some(under) = attempt.under => {
+            Some(format!("for attempt {under} of its parent"))
+        }
+        (Origin::Retry, Some(due)) => Some(format!("retry, not before {:.0}", due.to_jiff())),
         (origin, _) => Some(origin.to_string()),
     }
 }

@@ -36,6 +36,7 @@ pub(super) enum Waiter {
     Machine(Ticket),
     Query(Ticket),
     Heartbeat,
+    Window,
     Queue(usize),
     Survey(Survey),
 }

@@ -1,5 +1,6 @@
 //! What a node does unasked: heartbeats, polls and patrols, and the tasks that they turn up.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ pub(super) struct Duties {
     /// `None` while a heartbeat is in flight.
     heartbeat_at: Option<Duration>,
     poll_at: Duration,
+    /// When jobs that this node knows of fall due.
+    extra_polls: BTreeSet<Duration>,
     patrol_at: Duration,
     lists_in_flight: usize,
     /// As of the last heartbeat, in order.
@@ -29,7 +32,10 @@ pub(super) struct Duties {
 
 impl Duties {
     pub fn poll_by(&mut self, time: Duration) {
-        self.poll_at = self.poll_at.min(time);
+        // Rounded up, so that many jobs share one poll.
+        self.extra_polls.insert(Duration::from_millis(
+            (time.as_millis() as u64 / 5).saturating_add(1).saturating_mul(5),
+        ));
     }
 }
 
@@ -38,7 +44,13 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     pub fn next_tick(&self) -> Duration {
         let watch = self.watches.next_timer().map(|(time, _)| time);
         let periodic = self.duties.poll_at.min(self.duties.patrol_at);
-        let timers = [self.duties.heartbeat_at, self.batcher.paused_until(), watch];
+        let timers = [
+            self.duties.heartbeat_at,
+            self.batcher.paused_until(),
+            watch,
+            self.alarms.next_timer(),
+            self.duties.extra_polls.first().copied(),
+        ];
         timers.into_iter().flatten().fold(periodic, Duration::min)
     }
 
@@ -49,12 +61,14 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         if self.duties.heartbeat_at.take_if(|at| *at <= now).is_some() {
             self.send_heartbeat();
         }
-        if self.duties.poll_at <= now {
+        let is_awaited = self.duties.extra_polls.extract_if(..=now, |_| true).count() > 0;
+        if is_awaited || self.duties.poll_at <= now {
             self.duties.poll_at = now + self.config.poll_every;
             self.pools.rewind();
             self.surveys.want(Survey::Stopping);
             self.surveys.want(Survey::Batches);
         }
+        self.ring_alarms();
         if self.duties.patrol_at <= now {
             self.duties.patrol_at = now + self.config.patrol_every;
             self.patrol();
@@ -122,7 +136,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     }
 
     pub(super) fn send_scans(&mut self) {
-        let share = self.share();
+        let (share, may_launch) = (self.share(), self.may_launch());
         let Self { batcher, config, duties, .. } = self;
         if duties.live.is_empty() {
             return;
@@ -131,7 +145,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
             batcher.push(Waiter::Survey(survey), Request::Scan(scan));
         });
         // What an earlier incarnation left running takes its slots first.
-        if self.surveys.has_finished_once(Survey::Watched) && !self.is_draining {
+        if self.surveys.has_finished_once(Survey::Watched) && may_launch {
             self.pools.scan(share, config.batch_max, |queue, scan| {
                 batcher.push(Waiter::Queue(queue), Request::Scan(scan));
             });
@@ -156,14 +170,14 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         }
         let is_ours = |job: &Job| {
             self.watches.get(job.latest_id()).is_none()
-                && (!is_new_partition(job) || knows_nodes && share.has(job.id))
+                && (!is_new_partition(job) || knows_nodes && share.has(job.id.0))
         };
         for job in self.pools.pick(queue, found, is_ours) {
             self.drive(job.latest_id(), job, true);
         }
     }
 
-    fn share(&self) -> Share {
+    pub(super) fn share(&self) -> Share {
         let index = self.duties.live.iter().position(|&node| node == self.id).unwrap_or(0);
         Share { index: index as u32, of: self.duties.live.len().max(1) as u32 }
     }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{AttemptId, Job, JobId, Site, WriteId};
+use jobproof_model::lifecycle::{AttemptId, Job, JobId, Schedule, Site, WriteId};
 use jobproof_model::protocol::{
     Agenda, Answer, Call, Lane, Machine, Protocol, Reply, Rest, Step, Task,
 };
@@ -79,6 +79,10 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         if let Some(parent) = written.parent().filter(|_| written.has_ended()) {
             self.begin(Task::Drive(parent));
         }
+        // An instant may be waiting its turn.
+        if let Some(schedule) = Schedule::name_in(&written.spec).filter(|_| written.has_ended()) {
+            self.wake_if_overdue(schedule);
+        }
         match Agenda::of(written).lane {
             Some((lane, _)) if lane == Lane::CLEAN => {}
             Some((lane, _)) if lane == Lane::STOPPING => self.surveys.want(super::Survey::Stopping),
@@ -109,7 +113,13 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     fn finish(&mut self, ticket: Ticket, task: Task, answer: Answer) {
         match (task, answer) {
             (Task::Drive(attempt), Answer::Rest(rest)) => self.rest(attempt, rest),
+            (Task::Fire(name), Answer::Rest(rest)) => self.fired(&name, rest),
             (task, answer) if task.is_request() => {
+                if let Answer::Schedule(schedule) = &answer
+                    && let Some(due) = schedule.due()
+                {
+                    self.set_alarm(&schedule.name, due);
+                }
                 self.outputs.push_back(Output::Answer(ticket, answer))
             }
             _ => {}

@@ -6,6 +6,7 @@
 //! 2. pass each reply back, exactly once, even if that is to say that none came;
 //! 3. call [`Node::tick`] no later than [`Node::next_tick`].
 
+mod alarms;
 mod batcher;
 mod config;
 mod duties;
@@ -17,6 +18,7 @@ mod watches;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use alarms::Alarms;
 pub use batcher::{Batch, Receipt};
 use batcher::{Batcher, Waiter};
 pub use config::Config;
@@ -74,7 +76,9 @@ pub struct Node<P> {
     surveys: Surveys,
     watches: Watches,
     duties: Duties,
+    alarms: Alarms,
     outputs: VecDeque<Output>,
+    is_held: bool,
     is_draining: bool,
 }
 
@@ -93,6 +97,8 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
             surveys: Surveys::default(),
             watches: Watches::default(),
             duties: Duties::default(),
+            alarms: Alarms::new(),
+            is_held: false,
             outputs: VecDeque::new(),
             is_draining: false,
             config,
@@ -137,6 +143,7 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
     /// A hint that somebody else has written to the store.
     pub fn store_changed(&mut self) {
         self.pools.wake(None);
+        self.alarms.hint();
         self.surveys.want(Survey::Stopping);
         self.surveys.want(Survey::Batches);
     }
@@ -183,6 +190,15 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
         self.batcher.take(self.config.batch_max)
     }
 
+    /// A node that is held takes requests, and launches nothing yet.
+    pub fn hold(&mut self, is_held: bool) {
+        self.is_held = is_held;
+    }
+
+    fn may_launch(&self) -> bool {
+        !self.is_held && !self.is_draining
+    }
+
     /// Launches nothing more from now on.
     pub fn drain(&mut self) {
         self.is_draining = true;
@@ -225,6 +241,8 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
             (Waiter::Machine(_), Ok(other)) => unreachable!("a call was answered with {other:?}"),
             (Waiter::Heartbeat, Ok(Response::Nodes(live))) => self.heard_back(Some(live)),
             (Waiter::Heartbeat, _) => self.heard_back(None),
+            (Waiter::Window, Ok(Response::Due(due))) => self.fetched(Some(due)),
+            (Waiter::Window, _) => self.fetched(None),
             (Waiter::Queue(queue), Ok(Response::Jobs(jobs))) => self.launch(queue, Some(jobs)),
             (Waiter::Queue(queue), _) => self.launch(queue, None),
             (Waiter::Survey(survey), Ok(Response::Jobs(jobs))) => self.surveyed(survey, jobs),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use jobproof_model::lifecycle::{Name, NodeId, check_name};
 use jobproof_model::protocol::{Jobproof, Task};
@@ -14,12 +15,14 @@ use tracing::Instrument;
 use super::event_loop::{EventLoop, Input};
 use super::link::Link;
 use super::{Error, Manager, Offer, store_thread};
-use crate::JobContext;
 use crate::credential::Identity;
 use crate::executor::handler::{Handler, HandlerResult};
 use crate::executor::{Executor, Host};
 use crate::node::{Config, Node};
 use crate::store::{Request, Response, Store};
+use crate::{JobContext, Kind, kind};
+
+type Restorer = Box<dyn FnOnce(Manager) -> BoxFuture<'static, HandlerResult> + Send>;
 
 /// The settings of a [`Manager`] that has yet to start.
 #[must_use]
@@ -28,6 +31,7 @@ pub struct Builder {
     config: Config,
     store: Box<dyn Store>,
     executors: Vec<Box<dyn Executor>>,
+    restorers: Vec<(&'static str, Restorer)>,
     address: Option<String>,
     log_bytes_max: u64,
 }
@@ -40,9 +44,22 @@ impl Builder {
             config: Config::new(id.to_smolstr()),
             store,
             executors: Vec::new(),
+            restorers: Vec::new(),
             address: None,
             log_bytes_max: Host::LOG_BYTES_DEFAULT,
         }
+    }
+
+    /// Runs jobs of this kind. Its pool gets 16 slots, unless [`Builder::pool`] sets it.
+    pub fn kind<K: Kind>(mut self, kind: K) -> Self {
+        let kind = Arc::new(kind);
+        let restored = kind.clone();
+        self.restorers.push((
+            K::NAME,
+            Box::new(|manager| async move { restored.restore(&manager).await }.boxed()),
+        ));
+        self.config.pools.entry(K::POOL.into()).or_insert(Config::DEFAULT_SLOTS);
+        self.handler(K::NAME, move |job| kind::handle(kind.clone(), job))
     }
 
     /// Runs the jobs whose spec names `name` as its executor, by calling `function`.
@@ -110,7 +127,8 @@ impl Builder {
 
     /// Starts the node on the current tokio runtime, and returns once it has reached the store.
     pub async fn start(self) -> Result<Manager, Error> {
-        let Self { id, mut config, store, executors: unnamed, address, log_bytes_max } = self;
+        let Self { id, mut config, store, executors: unnamed, restorers, address, log_bytes_max } =
+            self;
         let (store, identity) = identify(store).await?;
         let (inputs, inbox) = mpsc::unbounded_channel();
         let link = Link(inputs);
@@ -137,11 +155,19 @@ impl Builder {
 
         let span = tracing::info_span!("node", name = %config.name);
         let batches = store_thread::spawn(store, link.clone())?;
-        let node = Node::new(&Jobproof, id, config);
+        let retain = config.retain;
+        let mut node = Node::new(&Jobproof, id, config);
+        node.hold(true);
         let event_loop = EventLoop::new(node, executors, batches, link.clone(), log_bytes_max);
         let task = tokio::spawn(event_loop.run(inbox).instrument(span));
-        let manager = Manager::new(id, identity, link, task);
+        let manager = Manager::new(id, identity, retain, link.clone(), task);
         manager.reach_store().await?;
+        for (name, restore) in restorers {
+            let failed =
+                |error| Error::Config(format!("the kind {name} could not be restored: {error}"));
+            restore(manager.clone()).await.map_err(failed)?;
+        }
+        link.tell(Input::Release);
         Ok(manager)
     }
 }

@@ -56,16 +56,22 @@ impl Manager {
 
     /// The steps and partitions that a batch job has so far, in order.
     pub async fn children(&self, parent: &Job) -> Result<Vec<Job>, Error> {
+        self.some_children(parent, 0, u32::MAX).await
+    }
+
+    /// Of each step from this one on, the `limit` children that most need attention.
+    pub async fn some_children(
+        &self,
+        parent: &Job,
+        from_step: u32,
+        limit: u32,
+    ) -> Result<Vec<Job>, Error> {
         let reached =
             parent.attempts.iter().filter_map(Attempt::cursor).map(|cursor| cursor.step + 1).max();
         let of_step = |step| {
-            self.read(StoreCall::Children {
-                parent: parent.id,
-                which: Which::Step(step),
-                limit: u32::MAX,
-            })
+            self.read(StoreCall::Children { parent: parent.id, which: Which::Step(step), limit })
         };
-        let mut children: Vec<Job> = try_join_all((0..reached.unwrap_or(0)).map(of_step))
+        let mut children: Vec<Job> = try_join_all((from_step..reached.unwrap_or(0)).map(of_step))
             .await?
             .into_iter()
             .flatten()
@@ -74,7 +80,7 @@ impl Manager {
         Ok(children)
     }
 
-    async fn read(&self, call: StoreCall) -> Result<Vec<Job>, Error> {
+    pub(super) async fn read(&self, call: StoreCall) -> Result<Vec<Job>, Error> {
         match ask!(self.link(), Request::Call(call), Reply) {
             Reply::Jobs(jobs) => Ok(jobs),
             other => unreachable!("a read of jobs was answered with {other:?}"),
@@ -113,12 +119,30 @@ impl Manager {
     }
 
     /// The key, if any, and the spec that a definition gives, with its template laid under it.
-    pub async fn resolve(&self, mut definition: Definition) -> Result<(Option<Name>, Spec), Error> {
+    pub async fn resolve(&self, definition: Definition) -> Result<(Option<Name>, Spec), Error> {
+        Ok(self.complete(definition).await?.resolve()?)
+    }
+
+    /// The same, for a schedule to run.
+    pub async fn resolve_for_schedule(&self, definition: Definition) -> Result<Spec, Error> {
+        Ok(self.complete(definition).await?.resolve_for_schedule()?)
+    }
+
+    /// A job with an `input` and no pool goes to the pool that is named after its kind, if any
+    /// node has one.
+    async fn complete(&self, mut definition: Definition) -> Result<Definition, Error> {
         if let Some(name) = &definition.template {
             let template = self.template(name).await?;
             definition = definition.over(template);
         }
-        Ok(definition.resolve()?)
+        if let Definition { input: Some(_), executor: Some(kind), pool: pool @ None, .. } =
+            &mut definition
+        {
+            let has_pool =
+                self.nodes().await?.iter().any(|node| node.offer.pools.contains_key(kind.as_str()));
+            *pool = has_pool.then(|| kind.clone());
+        }
+        Ok(definition)
     }
 
     pub async fn template(&self, name: &str) -> Result<Definition, Error> {

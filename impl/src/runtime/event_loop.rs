@@ -42,6 +42,11 @@ pub(super) enum Input {
     Listed(Vec<Execution>),
     ExecutionChanged(AttemptId),
     LogGrew(JobId),
+    /// Fires by being dropped, once the attempt's execution has been told to stop.
+    AwaitStop(AttemptId, oneshot::Sender<()>),
+    StopDelivered(AttemptId),
+    /// The node may begin to launch jobs.
+    Release,
 }
 
 pub(super) struct EventLoop {
@@ -55,6 +60,7 @@ pub(super) struct EventLoop {
     requests: FxHashMap<Ticket, Replier<Answer>>,
     queries: FxHashMap<Ticket, Replier<Response>>,
     subscribers: FxHashMap<JobId, Vec<oneshot::Sender<()>>>,
+    stop_waiters: FxHashMap<AttemptId, Vec<oneshot::Sender<()>>>,
     drainers: Vec<oneshot::Sender<()>>,
     store_error: Option<StoreError>,
 }
@@ -78,6 +84,7 @@ impl EventLoop {
             requests: FxHashMap::default(),
             queries: FxHashMap::default(),
             subscribers: FxHashMap::default(),
+            stop_waiters: FxHashMap::default(),
             drainers: Vec::new(),
             store_error: None,
         }
@@ -92,6 +99,8 @@ impl EventLoop {
             if subscriptions_end <= Instant::now() {
                 subscriptions_end = Instant::now() + SUBSCRIPTION;
                 self.subscribers.clear();
+                self.stop_waiters
+                    .retain(|_, waiters| waiters.iter().any(|waiter| !waiter.is_closed()));
             }
             self.node.set_time(Time { elapsed: self.started.elapsed(), wall: crate::wall_clock() });
             inputs.drain(..).for_each(|input| self.take(input));
@@ -139,6 +148,13 @@ impl EventLoop {
             Input::ExecutorReplied(ticket, reply) => self.node.executor_replied(ticket, reply),
             Input::Listed(executions) => self.node.listed(executions),
             Input::ExecutionChanged(attempt) => self.node.execution_changed(attempt),
+            Input::AwaitStop(attempt, waiter) => {
+                self.stop_waiters.entry(attempt).or_default().push(waiter);
+                self.node.store_changed();
+                self.node.execution_changed(attempt);
+            }
+            Input::StopDelivered(attempt) => drop(self.stop_waiters.remove(&attempt)),
+            Input::Release => self.node.hold(false),
             Input::LogGrew(job) => drop(self.subscribers.remove(&job)),
         }
     }
@@ -195,14 +211,14 @@ impl EventLoop {
                         Answer::Rest(_) => Err(Error::ShutDown),
                         answer => Ok(answer),
                     };
-                    self.requests.remove(&ticket).map(|replier| replier.send(answer));
+                    reply(self.requests.remove(&ticket), answer);
                 }
                 Output::GaveUp(ticket, error) => {
-                    self.requests.remove(&ticket).map(|replier| replier.send(Err(error.into())));
+                    reply(self.requests.remove(&ticket), Err(error.into()));
                 }
                 Output::Queried(ticket, response) => {
                     let response = response.map_err(Error::Store);
-                    self.queries.remove(&ticket).map(|replier| replier.send(response));
+                    reply(self.queries.remove(&ticket), response);
                 }
                 Output::Changed(job) => {
                     tracing::debug!(%job, "record written");
@@ -230,5 +246,12 @@ impl EventLoop {
             link.tell(input(answer.ok()));
         };
         self.calls.spawn(asking.instrument(span));
+    }
+}
+
+/// The caller may have stopped waiting.
+fn reply<T>(replier: Option<Replier<T>>, answer: Result<T, Error>) {
+    if let Some(replier) = replier {
+        let _ = replier.send(answer);
     }
 }

@@ -38,7 +38,11 @@ impl LogCopier {
         else {
             return executor::perform(executor, call).await;
         };
+        let is_stop = matches!(call.operation, Operation::Stop(_));
         let reply = executor::perform(executor, call).await?;
+        if is_stop {
+            self.link.tell(Input::StopDelivered(attempt));
+        }
         match &reply {
             Reply::Seen(seen) if seen.progress.is_over() => {
                 while self.copy_chunk(executor, attempt, &handle).await?.is_some() {}

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use jobproof_model::lifecycle::{
     AttemptId, Checkpoint, InvalidSpec, Job, JobId, Name, NodeId, Refusal, Spec, StopResult,
@@ -23,6 +24,9 @@ use crate::store::{Request, Response, Store, StoreError};
 /// How many submissions of one bulk are under way at once, so that other work gets its turn.
 const BULK_CHUNK: usize = 2048;
 
+/// The longest that the answer to a checkpoint waits for a stop to reach the execution.
+const STOP_DELIVERY: Duration = Duration::from_secs(2);
+
 /// A running node. Clones are cheap, and share it.
 ///
 /// Dropping the last clone ends the node as a crash would: its handlers are dropped, and their
@@ -34,6 +38,7 @@ pub struct Manager(Arc<Shared>);
 struct Shared {
     id: NodeId,
     identity: Identity,
+    retain: Duration,
     link: Link,
     keys_minted: AtomicU64,
     _event_loop: AbortOnDropHandle<()>,
@@ -44,9 +49,22 @@ impl Manager {
         Builder::new(Box::new(store))
     }
 
-    pub(super) fn new(id: NodeId, identity: Identity, link: Link, task: JoinHandle<()>) -> Self {
+    pub(super) fn new(
+        id: NodeId,
+        identity: Identity,
+        retain: Duration,
+        link: Link,
+        task: JoinHandle<()>,
+    ) -> Self {
         let _event_loop = AbortOnDropHandle::new(task);
-        Self(Arc::new(Shared { id, identity, link, keys_minted: AtomicU64::new(0), _event_loop }))
+        Self(Arc::new(Shared {
+            id,
+            identity,
+            retain,
+            link,
+            keys_minted: AtomicU64::new(0),
+            _event_loop,
+        }))
     }
 
     /// Submits a new job, and returns once it is durable. Each call makes another job: to be able
@@ -132,6 +150,12 @@ impl Manager {
                 Some(parent) => Guard::Open(parent).holds(Some(&self.job(parent.job).await?)),
                 None => true,
             };
+        if !is_open {
+            // If it ended on this answer before its executor knew of the stop, it would have failed.
+            let (waiter, told) = oneshot::channel();
+            self.0.link.tell(Input::AwaitStop(attempt, waiter));
+            let _ = tokio::time::timeout(STOP_DELIVERY, told).await;
+        }
         Ok(!is_open)
     }
 
@@ -179,6 +203,10 @@ impl Manager {
         let _ = drained.await;
     }
 
+    pub(super) fn retain(&self) -> Duration {
+        self.0.retain
+    }
+
     pub(super) fn link(&self) -> &Link {
         &self.0.link
     }
@@ -206,7 +234,7 @@ impl Manager {
     }
 
     /// Keys of one node sort in the order of their minting, which keeps their index compact.
-    fn mint_key(&self) -> Name {
+    pub(super) fn mint_key(&self) -> Name {
         let count = self.0.keys_minted.fetch_add(1, Ordering::Relaxed);
         format_smolstr!("{}-{count:06x}", self.0.id)
     }
@@ -225,7 +253,7 @@ fn submission(key: Name, spec: Arc<Spec>) -> Result<Task, Error> {
     Ok(Task::Submit { key, spec })
 }
 
-fn job_in(answer: Answer) -> Job {
+pub(super) fn job_in(answer: Answer) -> Job {
     match answer {
         Answer::Job(job) => job,
         other => unreachable!("a request for a job was answered with {other:?}"),

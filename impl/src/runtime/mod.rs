@@ -6,6 +6,7 @@ mod event_loop;
 mod link;
 mod log_copier;
 mod manager;
+mod schedules;
 mod store_thread;
 
 pub use builder::Builder;

@@ -84,7 +84,7 @@ pub(super) fn change_template(
         }
         (TemplateChange::Add(text) | TemplateChange::Update(text), _) => Some(text.as_str()),
         (TemplateChange::Drop, _) => {
-            let statuses = Status::VARIANTS.iter().copied().filter(|s| !s.has_ended()).collect();
+            let statuses = Status::LIVE.into();
             let live =
                 Listing { statuses, source: Some(template_source(name)), ..Listing::default() };
             if let Some(&job) = listed_ids(tables, &live, 1)?.first() {

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use jobproof_model::lifecycle::{
-    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Status, Timestamp, Version,
+    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Schedule, Skip, Status, Timestamp, Version,
 };
 use jobproof_model::protocol::{Agenda, Lane, Rank, Which};
 
@@ -35,6 +35,11 @@ struct Memory {
     /// Each chunk by its end.
     logs: BTreeMap<AttemptId, BTreeMap<u64, Chunk>>,
     templates: BTreeMap<Name, String>,
+    /// Each with its skips, by their first instants.
+    schedules: BTreeMap<Name, (Schedule, BTreeMap<Timestamp, Skip>)>,
+    due: BTreeSet<(Timestamp, Name)>,
+    /// The jobs that have a source and have not ended.
+    live: BTreeSet<(Name, JobId)>,
     identity: Option<Identity>,
     last_beat: Timestamp,
     last_id: u64,
@@ -90,6 +95,9 @@ impl Memory {
         if let Some((lane, due)) = lane {
             self.lanes.entry(lane).or_default().insert((due, job.id));
         }
+        self.live.extend(
+            job.spec.source.clone().filter(|_| !job.has_ended()).map(|source| (source, job.id)),
+        );
         if watched {
             self.watched.insert(job.id);
         }
@@ -110,7 +118,15 @@ impl Memory {
             self.lanes.entry(lane).or_default().remove(&(due, id));
         }
         self.watched.remove(&id);
+        job.spec.source.clone().map(|source| self.live.remove(&(source, id)));
         Some(job)
+    }
+
+    /// Returns its skips.
+    fn take_schedule(&mut self, name: &str) -> BTreeMap<Timestamp, Skip> {
+        let Some((old, skips)) = self.schedules.remove(name) else { return BTreeMap::new() };
+        old.due().map(|due| self.due.remove(&(due, old.name)));
+        skips
     }
 
     fn records(&self, ids: impl Iterator<Item = JobId>, limit: u32) -> Vec<Job> {
@@ -180,7 +196,7 @@ impl Tables for Memory {
                     .flat_map(|entries| entries.range((from, Bound::Unbounded)))
                     .take_while(|(due, _)| *due <= now - *age)
                     .map(|&(_, id)| id)
-                    .filter(|&id| share.has(id));
+                    .filter(|&id| share.has(id.0));
                 self.records(ids, *limit)
             }
             Scan::Watched { after, limit } => {
@@ -219,6 +235,52 @@ impl Tables for Memory {
 
     fn identify(&mut self, unless_known: &Identity) -> Result<Identity> {
         Ok(self.identity.get_or_insert_with(|| unless_known.clone()).clone())
+    }
+
+    fn schedule(&mut self, name: &str) -> Result<Option<Schedule>> {
+        Ok(self.schedules.get(name).map(|(schedule, _)| schedule.clone()))
+    }
+
+    fn put_schedule(&mut self, schedule: &Schedule) -> Result<()> {
+        let mut skips = self.take_schedule(&schedule.name);
+        skips.extend(schedule.skip.map(|skip| (skip.first, skip)));
+        self.due.extend(schedule.due().map(|due| (due, schedule.name.clone())));
+        self.schedules.insert(schedule.name.clone(), (schedule.clone(), skips));
+        Ok(())
+    }
+
+    fn drop_schedule(&mut self, name: &str) -> Result<()> {
+        self.take_schedule(name);
+        Ok(())
+    }
+
+    fn schedules_due_by(&mut self, time: Timestamp) -> Result<Vec<(Timestamp, Name)>> {
+        Ok(self.due.iter().take_while(|(due, _)| *due <= time).cloned().collect())
+    }
+
+    fn schedules_after(&mut self, name: &str, limit: u32) -> Result<Vec<Schedule>> {
+        let after = self.schedules.range::<str, _>((Bound::Excluded(name), Bound::Unbounded));
+        Ok(after.take(limit as usize).map(|(_, (schedule, _))| schedule.clone()).collect())
+    }
+
+    fn skips(&mut self, schedule: &str, limit: u32) -> Result<Vec<Skip>> {
+        let skips = self.schedules.get(schedule).into_iter().flat_map(|(_, skips)| skips.values());
+        Ok(skips.rev().take(limit as usize).copied().collect())
+    }
+
+    fn forget_skips_before(&mut self, time: Timestamp) -> Result<()> {
+        self.schedules
+            .values_mut()
+            .for_each(|(_, skips)| skips.retain(|_, skip| skip.last >= time));
+        Ok(())
+    }
+
+    fn has_live_job(&mut self, source: &str) -> Result<bool> {
+        Ok(self
+            .live
+            .range((Name::new(source), JobId(0))..)
+            .next()
+            .is_some_and(|(own, _)| own == source))
     }
 
     fn has_job(&mut self, id: JobId) -> Result<bool> {

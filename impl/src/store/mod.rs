@@ -9,7 +9,9 @@ mod tables;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{AttemptId, Job, JobId, Name, NodeId, Status, Timestamp};
+use jobproof_model::lifecycle::{
+    AttemptId, Job, JobId, Name, NodeId, Schedule, Skip, Status, Timestamp,
+};
 use jobproof_model::protocol::{Lane, Reply, StoreCall};
 pub use memory::MemoryStore;
 pub use sqlite::SqliteStore;
@@ -45,6 +47,12 @@ pub enum Request {
     /// Gives the store this identity, unless it has one. Answered by [`Response::Identity`].
     Identify(Identity),
 
+    /// The schedules that are due within this time, or are overdue. Answered by [`Response::Due`].
+    Window(Duration),
+    /// Answered by [`Response::Schedules`], with those whose names follow this one, in order.
+    Schedules { after: Name, limit: u32 },
+    /// Answered by [`Response::Skips`], with the schedule's latest first.
+    Skips { schedule: Name, limit: u32 },
     /// Answered by [`Response::Page`].
     List(Listing),
     /// Does nothing if the log reaches past the chunk's offset, or the job is gone. Chunks that end
@@ -65,6 +73,10 @@ pub enum Response {
     /// In the order of their ids.
     Nodes(Vec<NodeRecord>),
     Identity(Identity),
+    /// By due time, and then by name.
+    Due(Vec<(Timestamp, Name)>),
+    Schedules(Vec<Schedule>),
+    Skips(Vec<Skip>),
     Page(Page),
     LogEnd(u64),
     Log(Vec<Chunk>),
@@ -142,8 +154,8 @@ pub struct Share {
 impl Share {
     pub const ALL: Self = Self { index: 0, of: 1 };
 
-    pub fn has(self, job: JobId) -> bool {
-        job.0 % u64::from(self.of) == u64::from(self.index)
+    pub fn has(self, number: u64) -> bool {
+        number % u64::from(self.of) == u64::from(self.index)
     }
 }
 
@@ -158,7 +170,7 @@ pub struct Heartbeat {
     /// Kept for people to read.
     pub about: Name,
     pub live_for: Duration,
-    /// Nodes that have been silent for this long are forgotten.
+    /// Nodes that have been silent for this long are forgotten, and so are skips that are as old.
     pub forget_after: Duration,
 }
 
@@ -177,9 +189,9 @@ pub struct NodeRecord {
 pub enum StoreError {
     #[error("{0}")]
     Failed(String),
-    /// This costs only the job itself: scans pass over it, and its batch goes on.
-    #[error("the record of job {0} cannot be read: {1}")]
-    Damaged(JobId, String),
+    /// This costs only the record itself: scans pass over it, and its batch goes on.
+    #[error("the record of {0} cannot be read: {1}")]
+    Damaged(String, String),
 }
 
 impl Request {

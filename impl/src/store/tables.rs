@@ -1,7 +1,7 @@
 //! What a request means, for any store that runs one batch at a time.
 
 use jobproof_model::lifecycle::{
-    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Status, Timestamp, Version,
+    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Schedule, Skip, Status, Timestamp, Version,
 };
 use jobproof_model::protocol::{Commit, Reply, StoreCall, Which, Write};
 
@@ -34,6 +34,18 @@ pub(super) trait Tables {
     /// In the order of their ids.
     fn nodes_live_after(&mut self, time: Timestamp) -> Result<Vec<NodeRecord>>;
     fn identify(&mut self, unless_known: &Identity) -> Result<Identity>;
+
+    fn schedule(&mut self, name: &str) -> Result<Option<Schedule>>;
+    /// Keeps its skip too.
+    fn put_schedule(&mut self, schedule: &Schedule) -> Result<()>;
+    /// Takes its skips with it.
+    fn drop_schedule(&mut self, name: &str) -> Result<()>;
+    fn schedules_due_by(&mut self, time: Timestamp) -> Result<Vec<(Timestamp, Name)>>;
+    fn schedules_after(&mut self, name: &str, limit: u32) -> Result<Vec<Schedule>>;
+    fn skips(&mut self, schedule: &str, limit: u32) -> Result<Vec<Skip>>;
+    fn forget_skips_before(&mut self, time: Timestamp) -> Result<()>;
+    /// Whether a job with this source has not ended.
+    fn has_live_job(&mut self, source: &str) -> Result<bool>;
 
     fn has_job(&mut self, id: JobId) -> Result<bool>;
     /// Highest first, and only jobs that have no parent.
@@ -84,6 +96,15 @@ fn answer(tables: &mut impl Tables, request: &Request, now: Timestamp) -> Result
             beat(tables, heartbeat, now)?;
             Response::Nodes(tables.nodes_live_after(now)?)
         }
+        Request::Call(StoreCall::ReadSchedule(name)) => {
+            let record = tables.schedule(name)?;
+            Response::Reply(schedule_reply(tables, record)?)
+        }
+        Request::Window(window) => Response::Due(tables.schedules_due_by(now + *window)?),
+        Request::Schedules { after, limit } => {
+            Response::Schedules(tables.schedules_after(after, *limit)?)
+        }
+        Request::Skips { schedule, limit } => Response::Skips(tables.skips(schedule, *limit)?),
         Request::Nodes => Response::Nodes(tables.nodes_live_after(Timestamp::MIN)?),
         Request::Identify(identity) => Response::Identity(tables.identify(identity)?),
 
@@ -118,6 +139,7 @@ fn beat(tables: &mut impl Tables, heartbeat: &Heartbeat, now: Timestamp) -> Resu
         }
     }
     tables.forget_nodes_silent_before(now - forget_after)?;
+    tables.forget_skips_before(now - forget_after)?;
     tables.put_node(&NodeRecord { id, name, about, seen_at: now, live_until: now + live_for })?;
     tables.set_last_beat(now)
 }
@@ -129,8 +151,9 @@ fn commit(tables: &mut impl Tables, commit: &Commit) -> Result<Reply> {
             return Ok(Reply::Barred(record));
         }
     }
-    // Each write checks itself, but a later one's conflict must be known before the first is made.
-    if commit.writes.len() > 1 {
+    // A write to a job checks itself, but a later one's conflict must be known before it is made.
+    if commit.writes.len() > 1 || commit.writes.iter().any(|write| write.schedule_check().is_some())
+    {
         for write in &commit.writes {
             if let Some(conflict) = obstacle(tables, write)? {
                 return Ok(conflict);
@@ -147,6 +170,11 @@ fn commit(tables: &mut impl Tables, commit: &Commit) -> Result<Reply> {
                 let checkpoints = tables.job(*id)?.and_then(|job| job.checkpoints_with(next));
                 checkpoints.map(|all| tables.set_checkpoints(*id, all)).transpose()?.is_some()
             }
+            Write::AddSchedule(new) => tables.put_schedule(new).map(|()| true)?,
+            Write::UpdateSchedule(new) => tables
+                .put_schedule(&Schedule { version: Version(new.version.0 + 1), ..new.clone() })
+                .map(|()| true)?,
+            Write::DropSchedule(old) => tables.drop_schedule(&old.name).map(|()| true)?,
         };
         if !is_applied {
             let conflict = obstacle(tables, write)?.filter(|_| index == 0);
@@ -167,7 +195,24 @@ fn obstacle(tables: &mut impl Tables, write: &Write) -> Result<Option<Reply>> {
             let is_next = record.as_ref().is_some_and(|job| job.checkpoints_with(next).is_some());
             Ok((!is_next).then_some(Reply::Conflict(record)))
         }
+        _ => {
+            let Some((name, allows)) = write.schedule_check() else { return Ok(None) };
+            let record = tables.schedule(name)?;
+            if allows(record.as_ref()) {
+                Ok(None)
+            } else {
+                schedule_reply(tables, record).map(Some)
+            }
+        }
     }
+}
+
+fn schedule_reply(tables: &mut impl Tables, record: Option<Schedule>) -> Result<Reply> {
+    let has_live_job = match &record {
+        Some(schedule) => tables.has_live_job(&Schedule::source(&schedule.name))?,
+        None => false,
+    };
+    Ok(Reply::Schedule { record: record.map(Box::new), has_live_job })
 }
 
 fn conflict_with(tables: &mut impl Tables, id: JobId, version: Version) -> Result<Option<Reply>> {

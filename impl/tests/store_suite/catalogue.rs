@@ -1,10 +1,12 @@
-//! The part of the suite that is about identity, children, listings, logs and templates.
+//! The part of the suite that is about identity, children, schedules, listings, logs and templates.
 
 use jobproof_manager::credential::Identity;
 use jobproof_manager::definition::template_source;
 use jobproof_manager::log::{Chunk, Stream};
 use jobproof_manager::store::{Listing, TemplateChange, TemplateRefusal};
-use jobproof_model::lifecycle::{End, Place, Status};
+use jobproof_model::lifecycle::{
+    End, Place, Plan, Rule, Schedule, Skip, SkipReason, Status, WriteId,
+};
 use jobproof_model::protocol::Which;
 
 use super::*;
@@ -103,11 +105,7 @@ pub fn children_come_by_rank_and_go_with_their_parent(maker: &Maker) {
         Arc::make_mut(&mut child.spec).place =
             Some(Place { parent, step: (key / 5).into(), partition: None });
         if let Some(status) = end {
-            moves::close(
-                &mut child.attempts[0],
-                End { status, reason: None, exit_code: None },
-                Now::default(),
-            );
+            moves::close(&mut child.attempts[0], End::from(status), Now::default());
         }
         write(store, Write::Insert(child));
     }
@@ -121,4 +119,63 @@ pub fn children_come_by_rank_and_go_with_their_parent(maker: &Maker) {
     assert_eq!([keys(children(Which::Dirty, 2)), keys(by_key())], ["k5 k3", "k2 k5"]);
     keys(StoreCall::Commit(Write::Delete(parent, Version(0)).into()));
     assert_eq!([keys(children(Which::Step(0), 9)), keys(by_key())], ["", ""]);
+}
+
+pub fn fire_is_applied_whole_or_not_at_all(maker: &Maker) {
+    let (store, at) = (&mut *empty(maker), Timestamp);
+    let plan = Arc::new(Plan::new(Rule::Manual, Spec::new("e", "")));
+    let added = Schedule {
+        name: "s".into(),
+        added_by: WriteId(7),
+        version: Version(0),
+        plan,
+        added_at: NOW,
+        cursor: NOW,
+        next: Some(at(3)),
+        owed_until: NOW,
+        paused_at: None,
+        skip: None,
+    };
+    let skip = Skip { first: at(3), last: at(4), reason: SkipReason::Missed };
+    let moved = Schedule { next: Some(at(6)), skip: Some(skip), ..added.clone() };
+    let fire = |schedule: &Schedule, key| {
+        let mut job = job(key, true, 0, false);
+        Arc::make_mut(&mut job.spec).source = Some(Schedule::source("s"));
+        StoreCall::Commit(Commit {
+            guard: None,
+            writes: vec![Write::UpdateSchedule(schedule.clone()), Write::Insert(job)],
+        })
+    };
+    let stands = |schedule: &Schedule, has_live_job| Reply::Schedule {
+        record: Some(Box::new(schedule.clone())),
+        has_live_job,
+    };
+    let window = |micros| Request::Window(Duration::from_micros(micros));
+    let skips = || Request::Skips { schedule: "s".into(), limit: 9 };
+
+    write(store, Write::AddSchedule(added.clone()));
+    insert(store, 0, false, None);
+    assert_eq!(write(store, Write::AddSchedule(moved.clone())), stands(&added, false));
+    assert_eq!(
+        call(store, fire(&Schedule { added_by: WriteId(8), ..moved.clone() }, 1)),
+        stands(&added, false)
+    );
+    assert!(matches!(call(store, fire(&moved, 0)), Reply::Conflict(Some(_))));
+    assert_eq!(
+        [one(store, window(1)), one(store, skips())],
+        [Response::Due(vec![(at(3), "s".into())]), Response::Skips(vec![])]
+    );
+
+    assert!(matches!(call(store, fire(&moved, 1)), Reply::Committed(_)));
+    let stored = Schedule { version: Version(1), ..moved.clone() };
+    assert_eq!(call(store, fire(&moved, 2)), stands(&stored, true));
+    assert_eq!(
+        [one(store, window(3)), one(store, skips())],
+        [Response::Due(vec![]), Response::Skips(vec![skip])]
+    );
+    write(store, Write::DropSchedule(stored));
+    assert_eq!(
+        [one(store, window(9)), one(store, skips())],
+        [Response::Due(vec![]), Response::Skips(vec![])]
+    );
 }

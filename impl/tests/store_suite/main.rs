@@ -57,6 +57,7 @@ suite!(
     two_connections_never_both_win_a_version,
     hint_tells_of_another_connections_write,
     first_identity_stands,
+    fire_is_applied_whole_or_not_at_all,
     children_come_by_rank_and_go_with_their_parent,
     listing_pages_through_the_chosen_jobs_newest_first,
     log_takes_each_chunk_once_keeps_its_end_and_goes_with_its_job,
@@ -260,6 +261,7 @@ impl PlainMap {
             }
             Write::Update(new) => moved(new.id, new.version),
             Write::Delete(id, version) => moved(*id, *version),
+            other => unreachable!("{other:?} is not generated"),
         });
         if let Some(obstacle) = obstacles.flatten().next() {
             return Reply::Conflict(obstacle);
@@ -287,6 +289,7 @@ impl PlainMap {
                     self.jobs.insert(id, Job { checkpoints: vec![next], ..self.jobs[&id].clone() })
                 }
                 Write::Delete(id, _) => self.jobs.remove(&id),
+                other => unreachable!("{other:?} is not generated"),
             };
         }
         Reply::Committed(self.ids[first_new..].to_vec())

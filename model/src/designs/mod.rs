@@ -5,6 +5,7 @@
 mod batches;
 mod launching;
 mod recording;
+mod scheduling;
 
 use crate::guarantees::Guarantee::{self, *};
 use crate::lifecycle::ExecutorKind::{self, *};
@@ -18,6 +19,7 @@ use crate::protocol::{Jobproof, Protocol};
 pub enum Model {
     Job,
     Batch,
+    Schedule,
 }
 
 impl Model {
@@ -30,6 +32,7 @@ impl Model {
             Self::Batch => {
                 &[NoDoubleSubmission, NoLostStop, NoOrphan, NoLostJob, TrueStatus, SafeCheckpoint]
             }
+            Self::Schedule => &[OneFirePerSlot],
         }
     }
 }
@@ -180,5 +183,14 @@ pub static ALL: &[Design] = &[
         protocol: &batches::UnfencedCheckpoint,
         breaks: &[SafeCheckpoint],
         ..FOR_BATCHES
+    },
+    Design {
+        name: "cursor-in-memory",
+        summary: "a schedule's window lives only in the node",
+        protocol: &scheduling::CursorInMemory,
+        models: &[Model::Schedule],
+        breaks: &[OneFirePerSlot],
+        faults: 0,
+        ..SHIPPED
     },
 ];

@@ -71,6 +71,8 @@ pub enum Event {
         children: u32,
         allow_rerun: bool,
     },
+    /// A restart added an attempt.
+    Restarted,
     /// The child was inserted, or revived.
     ChildEnrolled(ChildId),
     ChildLaunched(ChildId),
@@ -80,6 +82,35 @@ pub enum Event {
         has_users_stop: bool,
         is_clean: bool,
     },
+
+    // Of a schedule, which has a ledger of its own. `next` is the first instant that follows, by its
+    // timetable and not by its record.
+    PauseRequested,
+    /// A pause or a drop was acknowledged.
+    PauseAcknowledged,
+    ResumeRequested,
+    Added {
+        next: Option<Timestamp>,
+    },
+    /// It was given other times, from this time on.
+    Timetabled {
+        from: Timestamp,
+        next: Option<Timestamp>,
+    },
+    /// A job was inserted for the instant.
+    Fired {
+        instant: Timestamp,
+        next: Option<Timestamp>,
+    },
+    /// A skip was recorded, or made longer.
+    Skipped {
+        first: Timestamp,
+        last: Timestamp,
+        next: Option<Timestamp>,
+    },
+    /// The record was paused or dropped.
+    Paused,
+    Unpaused,
 
     // As the executor sees it. `at` is the time that it reports, if any.
     /// An execution was prepared, or submitted.

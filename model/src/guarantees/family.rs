@@ -14,6 +14,8 @@ pub(super) struct Family {
     /// For each step: how many children it has, and whether it allows a rerun.
     steps: Vec<(u32, bool)>,
     children: BTreeMap<ChildId, Child>,
+    /// The step of the last child to be enrolled.
+    reached: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +25,8 @@ struct Child {
     is_clean: bool,
     /// The parent's attempt when the child was last enrolled.
     under: u32,
+    /// Its step has completed, and a restart has asked for it again.
+    is_void: bool,
 }
 
 impl Family {
@@ -30,9 +34,20 @@ impl Family {
         match event {
             Event::Planned { children, allow_rerun } => self.steps.push((children, allow_rerun)),
             Event::ChildEnrolled(id) => {
-                let child =
-                    Child { status: Status::Queued, has_users_stop: false, is_clean: false, under };
+                let child = Child {
+                    status: Status::Queued,
+                    has_users_stop: false,
+                    is_clean: false,
+                    under,
+                    is_void: false,
+                };
                 self.children.insert(id, child);
+                self.reached = id.step;
+            }
+            Event::Restarted => {
+                for (id, child) in &mut self.children {
+                    child.is_void |= id.step < self.reached && self.steps[id.step as usize].1;
+                }
             }
             Event::ChildShown { child, status, has_users_stop, is_clean } => {
                 self.children.entry(child).and_modify(|child| {
@@ -60,7 +75,7 @@ impl Family {
     /// Whether every child of the first `steps` steps has succeeded.
     fn has_completed(&self, steps: usize) -> bool {
         let has_succeeded = |(id, child): &(&ChildId, &Child)| {
-            (id.step as usize) < steps && child.status == Status::Succeeded
+            (id.step as usize) < steps && child.status == Status::Succeeded && !child.is_void
         };
         let planned: u32 = self.steps[..steps].iter().map(|&(children, _)| children).sum();
         self.children.iter().filter(has_succeeded).count() == planned as usize

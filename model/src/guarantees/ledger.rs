@@ -2,6 +2,7 @@
 
 use super::Event;
 use super::family::Family;
+use super::slots::Slots;
 use crate::lifecycle::{ExecutorKind, JobId, Outcome, Status, Timestamp};
 
 /// What has happened under one key. Its size follows the attempts, not the events.
@@ -21,6 +22,8 @@ pub struct Ledger {
     pub(super) resumed: Option<u64>,
     /// Only a batch job has one.
     pub(super) family: Option<Box<Family>>,
+    /// Only a schedule has them.
+    pub(super) slots: Option<Box<Slots>>,
 }
 
 /// What has happened to one attempt.
@@ -187,12 +190,24 @@ impl Ledger {
             Event::CheckpointCommitted { position, .. } => {
                 (self.checkpoint, self.checkpoint_highest) = (Some(position), position)
             }
+            Event::Added { .. }
+            | Event::PauseRequested
+            | Event::PauseAcknowledged
+            | Event::ResumeRequested
+            | Event::Timetabled { .. }
+            | Event::Fired { .. }
+            | Event::Skipped { .. }
+            | Event::Paused
+            | Event::Unpaused => self.slots.get_or_insert_default().note(event),
             Event::Resumed { position } => self.resumed = Some(position),
             Event::Revived { after } => {
                 let facts = self.of(after);
                 (facts.revived, facts.restart_requested) = (true, true);
             }
-            Event::Planned { .. } | Event::ChildEnrolled(_) | Event::ChildShown { .. } => {
+            Event::Planned { .. }
+            | Event::Restarted
+            | Event::ChildEnrolled(_)
+            | Event::ChildShown { .. } => {
                 let latest = self.latest();
                 self.family.get_or_insert_default().note(event, latest);
             }

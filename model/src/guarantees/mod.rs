@@ -6,6 +6,7 @@ mod event;
 mod family;
 mod ledger;
 mod monitors;
+mod slots;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
@@ -40,6 +41,7 @@ pub enum Guarantee {
     TrueStatus,
     TrueTimes,
     SafeCheckpoint,
+    OneFirePerSlot,
 }
 
 /// What a check or a run showed about a guarantee.

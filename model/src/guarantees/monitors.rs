@@ -15,6 +15,7 @@ pub(super) fn judge(guarantee: Guarantee, past: &Ledger, event: Event) -> Broken
         Guarantee::TrueStatus => true_status(past, event),
         Guarantee::TrueTimes => true_times(past, event),
         Guarantee::SafeCheckpoint => safe_checkpoint(past, event),
+        Guarantee::OneFirePerSlot => past.slots.as_ref()?.judge(event),
     }
 }
 

@@ -1,9 +1,11 @@
 //! What a batch job adds to the records: its steps, how far it has come, and its children's places.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use smol_str::format_smolstr;
 
-use super::{InvalidSpec, JobId, Name, Spec, check_name};
+use super::{InvalidSpec, JobId, Name, Reason, Spec, Status, check_name};
 
 /// One step of a batch job. It runs as one child job, or as one for each partition.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -54,7 +56,9 @@ pub(super) fn check_steps(steps: &[Step], values_bytes: usize) -> Result<(), Inv
     }
     for (index, step) in steps.iter().enumerate() {
         check_name("step", &step.name)?;
-        step.work.check()?;
+        step.work
+            .check()
+            .map_err(|error| InvalidSpec::InStep(step.name.clone(), Box::new(error)))?;
         let fault = match step {
             _ if steps[..index].iter().any(|earlier| earlier.name == step.name) => {
                 "has the name of an earlier one"
@@ -77,6 +81,24 @@ pub struct Cursor {
     pub step: u32,
     /// How many of the step's children this attempt has queued, or has found to need no run.
     pub enrolled: u32,
+}
+
+/// How the step, or the partition, ended that kept a batch job from succeeding.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StepEnd {
+    pub name: Name,
+    pub partition: Option<u32>,
+    pub status: Status,
+    pub cause: Option<Reason>,
+}
+
+impl fmt::Display for StepEnd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.partition.iter().try_for_each(|index| write!(f, "partition {index} of "))?;
+        let verb = if self.status == Status::Failed { "" } else { "was " };
+        write!(f, "step {} {verb}{}", self.name, self.status)?;
+        self.cause.iter().try_for_each(|cause| write!(f, ": {cause}"))
+    }
 }
 
 /// Where a child stands in its parent.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttemptId, Checkpoint, Cursor, Handle, JobId, Name, NodeId, Spec, Status, Timestamp, Timing,
-    Values, Version, WriteId,
+    AttemptId, Checkpoint, Cursor, Handle, JobId, Name, NodeId, Spec, Status, StepEnd, Timestamp,
+    Timing, Values, Version, WriteId,
 };
 
 /// A job and all of its attempts: one record, changed only by version-checked writes.
@@ -42,6 +42,11 @@ impl Job {
     /// Every attempt with its id, oldest first.
     pub fn numbered(&self) -> impl Iterator<Item = (AttemptId, &Attempt)> {
         (1..).map(|number| AttemptId { job: self.id, number }).zip(&self.attempts)
+    }
+
+    /// The last that any attempt ended with.
+    pub fn state(&self) -> Option<&Name> {
+        self.attempts.iter().rev().find_map(|attempt| attempt.end.as_ref()?.state.as_ref())
     }
 
     /// The attempt of its parent that a child's latest attempt belongs to.
@@ -223,6 +228,15 @@ pub struct End {
     pub reason: Option<Reason>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// What the job's kind keeps of it, as JSON. Being here, it cannot disagree with the result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<Name>,
+}
+
+impl From<Status> for End {
+    fn from(status: Status) -> Self {
+        Self { status, reason: None, exit_code: None, state: None }
+    }
 }
 
 /// Why an attempt ended as it did.
@@ -240,9 +254,17 @@ pub enum Reason {
     Vanished,
     NeverFound,
     NodeSilent,
-    /// The step, or one of its partitions, ended so.
-    Step(Name, Option<u32>, Status),
+    Step(Box<StepEnd>),
     StartLimit(Name),
+}
+
+impl Reason {
+    pub fn is_timeout(&self) -> bool {
+        match self {
+            Self::Step(step) => step.cause == Some(Self::TimedOut),
+            other => *other == Self::TimedOut,
+        }
+    }
 }
 
 impl fmt::Display for Reason {
@@ -252,11 +274,7 @@ impl fmt::Display for Reason {
             Self::Refused(words) => return write!(f, "could not start: {words}"),
             Self::StoppedBeforeLaunch => "stopped before it was launched",
             Self::StoppedFromOutside => "something other than jobproof stopped it",
-            Self::Step(step, partition, status) => {
-                partition.iter().try_for_each(|index| write!(f, "partition {index} of "))?;
-                let verb = if *status == Status::Failed { "" } else { "was " };
-                return write!(f, "step {step} {verb}{status}");
-            }
+            Self::Step(step) => return step.fmt(f),
             Self::StartLimit(step) => return write!(f, "step {step} has reached its start limit"),
             Self::TimedOut => "timed out",
             Self::Forced => "a forced stop gave up on it",

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use super::batch::check_steps;
-use super::{Checkpoint, Name, Place, Step};
+use super::{BadTimetable, Checkpoint, Name, Place, Plan, Step};
 
 /// Named parameters of a job. An executor may fill placeholders from them.
 pub type Values = BTreeMap<Name, String>;
@@ -18,7 +18,7 @@ pub struct Spec {
     /// A label for people. It need not be unique.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<Name>,
-    /// What the job was made from, such as a template. Jobs can be listed by it.
+    /// What the job was made from, such as a template or a schedule. Jobs can be listed by it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Name>,
     pub executor: Name,
@@ -188,12 +188,20 @@ pub enum InvalidSpec {
     Placed,
     #[error("the job has no steps")]
     NoSteps,
+    #[error("in the step {0}: {1}")]
+    InStep(Name, Box<Self>),
     #[error("the step {step} {fault}")]
     BadStep { step: Name, fault: &'static str },
     #[error("the job is past the limit of {limit} {what}")]
     BatchTooLarge { what: &'static str, limit: u64 },
     #[error("a checkpoint has at most {} bytes, and no NUL character", Checkpoint::BYTES_MAX)]
     BadCheckpoint,
+    #[error(transparent)]
+    Timetable(#[from] BadTimetable),
+    #[error("the bound on missed instants must be 1 to {}", Plan::MISSED_MAX)]
+    MissedBound,
+    #[error("{0}")]
+    Backfill(&'static str),
 }
 
 /// What an executor can do, which decides what can be guaranteed.

@@ -40,8 +40,10 @@ pub enum Status {
 }
 
 impl Status {
+    pub const LIVE: [Self; 4] = [Self::Queued, Self::Starting, Self::Running, Self::Stopping];
+
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Starting | Self::Running | Self::Stopping)
+        !Self::LIVE.contains(&self)
     }
 
     /// Whether one write may move an attempt from this status to `next`.
@@ -103,4 +105,10 @@ pub enum Refusal {
     Superseded,
     #[error("the attempt has committed another checkpoint meanwhile")]
     CheckpointPassed,
+    #[error("there is no such schedule")]
+    NoSuchSchedule,
+    #[error("a different schedule has this name; update it, or use another name")]
+    ScheduleExists,
+    #[error("the schedule would never fire: it has no instant from now on")]
+    NeverFires,
 }

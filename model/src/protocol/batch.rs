@@ -12,7 +12,7 @@ use super::step::rest;
 use super::{Context, Next, Purpose, Rank, Rest, Stage, Which, Write, cleanup, track};
 use crate::lifecycle::{
     Attempt, Cursor, End, Job, Launch, Origin, Outcome, Partition, Place, Reason, Site, Spec,
-    Status, Step, Stop, Target, Timing,
+    Status, Step, StepEnd, Stop, Target, Timing,
 };
 
 /// The most children in one commit.
@@ -62,6 +62,9 @@ pub fn gathered(job: Job, children: Vec<Job>, cx: &Context) -> Next {
             track::wait(&job, attempt.due.filter(|_| attempt.is_open()), cx)
         }
         Some((Rank::Succeeded, _)) if is_whole => begin_step(job, cursor.step + 1, cx),
+        Some((Rank::Lost, child)) if child.latest().has_users_stop() => {
+            end_for_good(job, ended_like(child, Status::Lost), cx)
+        }
         Some((Rank::Lost, child)) => end(job, ended_like(child, Status::Lost), cx),
         Some((Rank::Halted, child)) if attempt.is_open() => {
             end_for_good(job, ended_like(child, Status::Failed), cx)
@@ -117,7 +120,7 @@ fn begin_step(mut job: Job, first: u32, cx: &Context) -> Next {
         (first..count).find(|&step| !History::of(&job, step, cx).is_complete).unwrap_or(count);
     set_cursor(&mut job, Cursor { step, enrolled: 0 }, cx);
     let Some(Step { name, start_limit, .. }) = steps(&job).get(step as usize).cloned() else {
-        return end(job, End { status: Status::Succeeded, reason: None, exit_code: None }, cx);
+        return end(job, End::from(Status::Succeeded), cx);
     };
     if !cx.attempt(&job).is_open() {
         end_as_closed(job, cx)
@@ -226,15 +229,15 @@ impl History {
 fn ended_like(child: &Job, status: Status) -> End {
     let partition =
         child.spec.place.and_then(|place| place.partition).map(|partition| partition.index);
-    let reason =
-        Reason::Step(child.spec.name.clone().unwrap_or_default(), partition, child.status());
-    let exit_code = child.latest().end.as_ref().and_then(|end| end.exit_code);
-    End { status, reason: Some(reason), exit_code }
+    let End { reason: cause, exit_code, .. } = child.latest().end.clone().unwrap_or(status.into());
+    let name = child.spec.name.clone().unwrap_or_default();
+    let reason = Reason::Step(Box::new(StepEnd { name, partition, status: child.status(), cause }));
+    End { status, reason: Some(reason), exit_code, state: None }
 }
 
 fn end_as_closed(job: Job, cx: &Context) -> Next {
     let (status, reason) = track::interpret(Outcome::Stopped, cx.attempt(&job));
-    end(job, End { status, reason, exit_code: None }, cx)
+    end(job, End { reason, ..status.into() }, cx)
 }
 
 fn end(mut job: Job, end: End, cx: &Context) -> Next {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::lifecycle::{
-    AttemptId, Checkpoint, Handle, Job, JobId, Name, NodeId, Outcome, Spec, Timestamp, Values,
-    Version,
+    AttemptId, Checkpoint, Handle, Job, JobId, Name, NodeId, Outcome, Schedule, Spec, Timestamp,
+    Values, Version,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +23,8 @@ pub enum StoreCall {
     Children { parent: JobId, which: Which, limit: u32 },
     /// Answered by [`Reply::Committed`], [`Reply::Conflict`] or [`Reply::Barred`].
     Commit(Commit),
+    /// Answered by [`Reply::Schedule`].
+    ReadSchedule(Name),
     /// Has this node's heartbeat run out, by the store's clock? Answered by [`Reply::Silent`].
     IsSilent(NodeId),
 }
@@ -84,6 +86,13 @@ pub enum Write {
     Delete(JobId, Version),
     /// Requires that it is its attempt's next. The version does not move.
     Checkpoint(JobId, Checkpoint),
+    /// Requires that no schedule has this name.
+    AddSchedule(Schedule),
+    /// Requires that the stored schedule is still this one at this version, which moves on by one.
+    /// Its skip is kept too, in place of any that begins at the same instant.
+    UpdateSchedule(Schedule),
+    /// Requires the same.
+    DropSchedule(Schedule),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -119,6 +128,8 @@ pub struct Work {
     pub values: Values,
     /// Where an earlier attempt left off.
     pub checkpoint: Option<String>,
+    /// What an earlier attempt ended with.
+    pub state: Option<Name>,
 }
 
 /// An execution, as its executor lists it.
@@ -133,6 +144,11 @@ pub struct Execution {
 pub enum Reply {
     Record(Option<Job>),
     Jobs(Vec<Job>),
+    /// Also the answer to a commit in whose way it stood.
+    Schedule {
+        record: Option<Box<Schedule>>,
+        has_live_job: bool,
+    },
     /// With the ids of the jobs that were inserted, in order.
     Committed(Vec<JobId>),
     /// Nothing was written. This is the first record that stood in the way, unless it is gone.
@@ -176,6 +192,8 @@ pub enum Progress {
         outcome: Outcome,
         exit_code: Option<i32>,
         message: Option<Name>,
+        /// To be committed with the result.
+        state: Option<Name>,
     },
     /// The executor is sure that it cannot tell the outcome, and that the handle cannot start.
     Missing,
@@ -184,10 +202,25 @@ pub enum Progress {
 impl Progress {
     /// An end with no exit code and no message.
     pub fn ended(outcome: Outcome) -> Self {
-        Self::Ended { outcome, exit_code: None, message: None }
+        Self::Ended { outcome, exit_code: None, message: None, state: None }
     }
 
     pub fn is_over(&self) -> bool {
         matches!(self, Self::Ended { .. } | Self::Missing)
+    }
+}
+
+impl Write {
+    /// For a write to a schedule: its name, and whether this stored record would allow the write.
+    pub fn schedule_check(&self) -> Option<(&Name, impl Fn(Option<&Schedule>) -> bool)> {
+        let (schedule, is_new) = match self {
+            Self::AddSchedule(schedule) => (schedule, true),
+            Self::UpdateSchedule(schedule) | Self::DropSchedule(schedule) => (schedule, false),
+            _ => return None,
+        };
+        let expected = (!is_new).then_some((schedule.added_by, schedule.version));
+        Some((&schedule.name, move |stored: Option<&Schedule>| {
+            stored.map(|s| (s.added_by, s.version)) == expected
+        }))
     }
 }

@@ -6,8 +6,8 @@ use super::{
     Call, Commit, Execution, ExecutorCall, Guard, Operation, StoreCall, Which, Work, Write,
 };
 use crate::lifecycle::{
-    AttemptId, Checkpoint, Handle, Job, JobId, Name, NodeId, Refusal, Spec, StopResult, Timestamp,
-    Values, WriteId,
+    AttemptId, Checkpoint, Handle, Job, JobId, Name, NodeId, Plan, Refusal, Schedule, Spec,
+    StopResult, Timestamp, Values, WriteId,
 };
 
 /// One piece of work for a node. Any task may be begun again, by any node, at any time.
@@ -35,6 +35,19 @@ pub enum Task {
     Sweep(Execution),
     /// Deletes a job if it is clean.
     Expire(JobId),
+    Edit(Name, Edit),
+    /// Deals with the instants of a schedule that have fallen due.
+    Fire(Name),
+}
+
+/// What a user can do to a schedule. Doing it again changes nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Edit {
+    Add(Arc<Plan>),
+    Update(Arc<Plan>),
+    Pause,
+    Resume,
+    Drop,
 }
 
 impl Task {
@@ -46,7 +59,7 @@ impl Task {
     /// The job that the task is about. A submission has yet to get one.
     pub fn job(&self) -> Option<JobId> {
         match self {
-            Self::Submit { .. } => None,
+            Self::Submit { .. } | Self::Edit(..) | Self::Fire(_) => None,
             Self::Stop { job, .. }
             | Self::Abandon(job)
             | Self::Expire(job)
@@ -54,6 +67,13 @@ impl Task {
             Self::Restart { after: attempt, .. }
             | Self::Drive(attempt)
             | Self::Sweep(Execution { attempt, .. }) => Some(attempt.job),
+        }
+    }
+
+    pub fn schedule(&self) -> Option<&Name> {
+        match self {
+            Self::Edit(name, _) | Self::Fire(name) => Some(name),
+            _ => None,
         }
     }
 
@@ -68,7 +88,7 @@ impl Task {
 
     /// Whether a user waits for the answer.
     pub fn is_request(&self) -> bool {
-        !matches!(self, Self::Drive(_) | Self::Sweep(_) | Self::Expire(_))
+        !matches!(self, Self::Drive(_) | Self::Sweep(_) | Self::Expire(_) | Self::Fire(_))
     }
 }
 
@@ -112,6 +132,9 @@ pub enum Stage {
     Discarding(Job, Handle),
     /// Discarding an execution that no record needs to hear about.
     Dropping(Execution),
+    ReadingSchedule(Name),
+    /// Holds the schedule as it should become, and the writes that are being made for that.
+    Scheduling(Schedule, Vec<Write>),
 }
 
 /// What a write is for.
@@ -142,6 +165,8 @@ pub enum Answer {
     Stop(StopResult, Job),
     /// The checkpoint is durable.
     Saved,
+    /// The edit is durable. After a drop, this is the schedule as it was.
+    Schedule(Schedule),
     Refused(Refusal),
     /// There is nothing more to do for now. To a user: no answer; it is safe to ask again.
     Rest(Rest),
@@ -171,6 +196,7 @@ impl Machine {
             spec: job.spec.clone(),
             values: job.values(self.task.attempt()),
             checkpoint: job.resume_point().map(Into::into),
+            state: job.state().cloned(),
         };
         let (job, operation) = match &self.stage {
             Stage::Registering(job) => return commit(Write::Insert(job.clone())),
@@ -187,7 +213,12 @@ impl Machine {
             Stage::Enrolling(job, children) => {
                 return commit_all(None, [&[Write::Update(job.clone())], &children[..]].concat());
             }
-            Stage::Cancelling(_, children) => return commit_all(None, children.clone()),
+            Stage::Cancelling(_, writes) | Stage::Scheduling(_, writes) => {
+                return commit_all(None, writes.clone());
+            }
+            Stage::ReadingSchedule(name) => {
+                return Call::Store(StoreCall::ReadSchedule(name.clone()));
+            }
             Stage::Deleting(job) => return commit(Write::Delete(job.id, job.version)),
             Stage::CheckingNode(_, node) => return Call::Store(StoreCall::IsSilent(*node)),
             Stage::Dropping(execution) => {
@@ -212,6 +243,7 @@ macro_rules! record_in {
     ($stage:expr) => {
         match $stage {
             Stage::Reading(_) | Stage::Dropping(_) | Stage::Saving(_) => None,
+            Stage::ReadingSchedule(_) | Stage::Scheduling(..) => None,
             Stage::Registering(job)
             | Stage::Writing(job, _)
             | Stage::Launching(job, _)
@@ -246,7 +278,7 @@ impl Stage {
                 (Some(job), &[])
             }
             Self::Enrolling(job, children) => (Some(job), children),
-            Self::Cancelling(_, children) => (None, children),
+            Self::Cancelling(_, writes) | Self::Scheduling(_, writes) => (None, writes),
             _ => (None, &[]),
         };
         own.into_iter().chain(children.iter().filter_map(|write| match write {

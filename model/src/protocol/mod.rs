@@ -13,20 +13,21 @@ pub mod launch;
 mod machine;
 pub mod moves;
 pub mod requests;
+pub mod schedule;
 mod step;
 pub mod times;
 pub mod track;
 
 use std::sync::Arc;
 
-use crate::lifecycle::{Attempt, AttemptId, Handle, Job, Name, Spec, Times};
+use crate::lifecycle::{Attempt, AttemptId, Handle, Job, Name, Schedule, Spec, Times};
 pub use agenda::{Agenda, Child, Lane, Rank};
 pub use calls::{
     Call, Commit, Execution, ExecutorCall, Guard, Observation, Operation, Progress, Reply,
     StoreCall, Which, Work, Write,
 };
 pub use context::{Context, Now, Profile};
-pub use machine::{Answer, Machine, Next, Purpose, Rest, Stage, Task};
+pub use machine::{Answer, Edit, Machine, Next, Purpose, Rest, Stage, Task};
 pub use step::Step;
 
 /// The decisions that a job manager makes. Each default is the one that jobproof ships, so another
@@ -60,6 +61,17 @@ pub trait Protocol: Send + Sync {
     /// What has to hold for this attempt to commit a checkpoint.
     fn checkpoint_fence(&self, attempt: AttemptId) -> Option<Guard> {
         Some(Guard::Live(attempt))
+    }
+
+    /// An instant is to get this job, and the schedule's cursor has been moved past it.
+    fn fire(&self, moved: Schedule, job: Job, _cx: &Context) -> Next {
+        let writes = vec![Write::UpdateSchedule(moved.clone()), Write::Insert(job)];
+        Next::Call(Stage::Scheduling(moved, writes))
+    }
+
+    /// These writes for a schedule have been made.
+    fn scheduled(&self, record: Schedule, _writes: &[Write], cx: &Context) -> Next {
+        schedule::written(record, cx)
     }
 
     /// A one-shot executor has accepted the attempt.

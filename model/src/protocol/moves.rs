@@ -51,7 +51,7 @@ pub fn write(job: Job, purpose: Purpose) -> Next {
 
 /// An end that no execution reported.
 pub fn because(status: Status, reason: Reason) -> End {
-    End { status, reason: Some(reason), exit_code: None }
+    End { reason: Some(reason), ..status.into() }
 }
 
 /// Gives a live attempt a stop request, unless it has one. One that is queued ends at once, and so

@@ -82,6 +82,6 @@ pub(super) fn checkpoint_refused(checkpoint: &Checkpoint, record: Option<Job>) -
     }
 }
 
-fn refuse(refusal: Refusal) -> Next {
+pub(super) fn refuse(refusal: Refusal) -> Next {
     Next::Done(Answer::Refused(refusal))
 }

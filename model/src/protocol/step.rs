@@ -2,7 +2,7 @@
 
 use super::{
     Answer, Commit, Context, Machine, Next, Now, Profile, Protocol, Purpose, Reply, Rest, Stage,
-    Task, Write, batch, cleanup, launch, requests, track,
+    Task, Write, batch, cleanup, launch, requests, schedule, track,
 };
 use crate::lifecycle::{AttemptId, Job, NodeId, Refusal, Version, WriteId};
 
@@ -25,6 +25,9 @@ impl Machine {
         let cx = Context { node, executors, now, task: &task, write };
         let next = match &task {
             Task::Submit { key, spec } => protocol.register(key.clone(), spec.clone(), &cx),
+            Task::Edit(name, _) | Task::Fire(name) => {
+                Next::Call(Stage::ReadingSchedule(name.clone()))
+            }
             Task::Checkpoint(job, checkpoint) => {
                 let guard =
                     protocol.checkpoint_fence(AttemptId { job: *job, number: checkpoint.attempt });
@@ -86,6 +89,16 @@ fn route<P: Protocol + ?Sized>(protocol: &P, stage: Stage, reply: Reply, cx: &Co
         (Launching(tried, purpose), reply @ (Reply::Committed(_) | Reply::Conflict(_))) => {
             route(protocol, Writing(tried, purpose), reply, cx)
         }
+        (ReadingSchedule(_), Reply::Schedule { record, has_live_job }) => {
+            schedule::read(protocol, record.map(|record| *record), has_live_job, cx)
+        }
+        (Scheduling(record, writes), Reply::Committed(_)) => {
+            protocol.scheduled(record, &writes, cx)
+        }
+        (Scheduling(tried, _), Reply::Schedule { record, has_live_job }) => {
+            schedule::refused(protocol, tried, record.map(|record| *record), has_live_job, cx)
+        }
+        (Scheduling(tried, _), Reply::Conflict(_)) => schedule::backfilled(tried),
         (Saving(_), Reply::Committed(_)) => Next::Done(Answer::Saved),
         (Gathering(job, ..), Reply::Jobs(children)) => protocol.gathered(job, children, cx),
         (Recalling(job, _), Reply::Jobs(children)) => batch::enrol(job, &children, cx),
@@ -107,7 +120,8 @@ fn route<P: Protocol + ?Sized>(protocol: &P, stage: Stage, reply: Reply, cx: &Co
         (CheckingNode(job, _), Reply::Silent(false)) => track::wait(&job, None, cx),
         (
             stage @ (Registering(_) | Reading(_) | Deleting(_) | CheckingNode(..) | Launching(..)
-            | Saving(_) | Gathering(..) | Recalling(..)),
+            | Saving(_) | Gathering(..) | Recalling(..) | ReadingSchedule(_)
+            | Scheduling(..)),
             _,
         ) => Next::Call(stage),
 
@@ -164,7 +178,8 @@ fn carry_on<P: Protocol + ?Sized>(
         (Task::Stop { .. } | Task::Restart { .. } | Task::Abandon(_), None, _) => {
             Next::Done(Answer::Refused(Refusal::NoSuchJob))
         }
-        (Task::Submit { .. } | Task::Drive(_) | Task::Expire(_), None, _) => rest(Rest::Settled),
+        (Task::Submit { .. } | Task::Drive(_) | Task::Expire(_), None, _)
+        | (Task::Edit(..) | Task::Fire(_), ..) => rest(Rest::Settled),
     }
 }
 

@@ -73,9 +73,9 @@ pub(super) fn observed<P: Protocol + ?Sized>(
         Progress::Pending | Progress::Running => {
             return wait(&job, attempt.due.filter(|_| attempt.stop.is_none()), cx);
         }
-        Progress::Ended { outcome, exit_code, message } => {
+        Progress::Ended { outcome, exit_code, message, state } => {
             let (status, reason) = interpret(outcome, attempt);
-            Some(End { status, reason: reason.or(message.map(Reason::Reported)), exit_code })
+            Some(End { status, reason: reason.or(message.map(Reason::Reported)), exit_code, state })
         }
         Progress::Missing => Some(because(Status::Lost, Reason::Vanished)),
     };

@@ -40,7 +40,7 @@ impl Simulation {
 
     /// Lets the executions end that nobody has to stop, so that they free their slots. The others
     /// run until a node stops them. Returns whether it released any.
-    fn release(&mut self) -> bool {
+    pub(super) fn release(&mut self) -> bool {
         let mut endings = Vec::new();
         let subjects = &self.world.subjects;
         for (subject, Subject { scene, parent, .. }) in subjects.iter().enumerate() {

@@ -16,6 +16,8 @@ pub(super) struct Weather {
     /// How likely each fault is at each chance that it gets. Zero for one that is off.
     rates: [f64; Fault::VARIANTS.len()],
     pub reuses_handles: bool,
+    /// The store's time when the run begins.
+    pub epoch: i64,
     pub store_offset: i64,
     pub store_down_until: u64,
     pub store_read_only_until: u64,

@@ -4,6 +4,7 @@ mod calls;
 mod calm;
 mod host;
 mod mishaps;
+mod schedules;
 mod trace;
 mod users;
 
@@ -21,6 +22,7 @@ use jobproof_model::protocol::Task;
 use mishaps::Weather;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+pub use schedules::year;
 use trace::Trace;
 
 use crate::scenario::{Policy, Scenario};
@@ -54,6 +56,8 @@ pub struct Totals {
     pub steps: u64,
     pub simulated_millis: u64,
     pub jobs_ended: u64,
+    /// The instants of schedules that got a job.
+    pub fires: u64,
     pub faults_fired: BTreeMap<Fault, u64>,
 }
 
@@ -63,6 +67,7 @@ impl std::ops::AddAssign<&Self> for Totals {
         self.steps += other.steps;
         self.simulated_millis += other.simulated_millis;
         self.jobs_ended += other.jobs_ended;
+        self.fires += other.fires;
         for (&fault, count) in &other.faults_fired {
             *self.faults_fired.entry(fault).or_default() += count;
         }
@@ -169,6 +174,7 @@ impl Simulation {
         simulation.draw_weather(setup.faults);
         simulation.draw_hosts();
         simulation.draw_users();
+        simulation.draw_schedules();
         simulation
     }
 
@@ -211,7 +217,8 @@ impl Simulation {
 
     fn advance_to(&mut self, time: u64) {
         self.now = time;
-        self.world.set_store_clock(time.cast_signed() + self.weather.store_offset);
+        self.world
+            .set_store_clock(self.weather.epoch + time.cast_signed() + self.weather.store_offset);
     }
 
     fn happen(&mut self, happening: Happening) {

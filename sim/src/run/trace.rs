@@ -81,7 +81,7 @@ impl Simulation {
         let Some(mut trace) = self.trace.take() else { return };
         for node in self.hosts[host].node.iter() {
             for (ticket, machine) in node.machines() {
-                if !matches!(machine.stage, Stage::Reading(_))
+                if !matches!(machine.stage, Stage::Reading(_) | Stage::ReadingSchedule(_))
                     && trace.begun.insert((node.id(), ticket))
                 {
                     let step =

@@ -55,6 +55,7 @@ impl Simulation {
             retry_lost: retries > 0 && self.chance(0.3),
             timeout_ms: self.one_of(&[None, None, None, None, Some(5), Some(500)]),
             steps: self.draw_steps(),
+            schedule: None,
         };
         let key: Name = format_smolstr!("j{}", self.policies.len() + 1);
         let spec = Arc::new(Spec { pool: pool.into(), ..policy.spec() });
@@ -124,6 +125,7 @@ impl Simulation {
                     self.plan_execution(subject);
                     self.plan_checkpoints(subject, attempt);
                 }
+                Event::Fired { .. } => self.totals.fires += 1,
                 // Aims at the gap between two steps.
                 Event::ChildShown { status: Status::Succeeded, .. } if self.chance(0.05) => {
                     self.after(0, Happening::User(Wish::Stop { subject, force: false }));

@@ -123,7 +123,8 @@ fn check(step: &Step, nodes: u8) -> Result<(), String> {
         _ if step.outcome.is_some() != (action == Action::End) => {
             "`end` needs an `outcome`, and nothing else takes one".to_owned()
         }
-        _ if step.attempt == 0 || step.execution == 0 || step.number == 0 => {
+        _ if step.every_ms.is_some_and(|every| every > 0) != matches!(action, Action::AddSchedule | Action::UpdateSchedule) => "a schedule is added or updated with an `every_ms` above zero, and nothing else takes one".to_owned(),
+_ if step.attempt == 0 || step.execution == 0 || step.number == 0 => {
             "attempts, executions and checkpoints are numbered from 1".to_owned()
         }
         _ if step.attempt.max(step.number) > 1000 => {

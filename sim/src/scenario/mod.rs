@@ -11,13 +11,15 @@ use std::time::Duration;
 
 pub use file::BadScenario;
 use jobproof_model::guarantees::Guarantee;
-use jobproof_model::lifecycle::{self, ExecutorKind, Job, Name, Spec};
+use jobproof_model::lifecycle::{
+    self, ExecutorKind, Job, Missed, Name, Overlap, Plan, Rule, Schedule, Spec, Timestamp, When,
+};
 use serde::{Deserialize, Serialize};
 use smol_str::format_smolstr;
 pub use step::{Action, Fate, NodeName, Step};
 pub use story::{Line, Story};
 
-use crate::scene::EXECUTOR;
+use crate::scene::{EXECUTOR, instant_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scenario {
@@ -42,6 +44,20 @@ pub struct Policy {
     /// A batch job's, which are named `s1`, `s2` and so on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepPolicy>,
+    /// Makes it a schedule of such jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<SchedulePolicy>,
+}
+
+/// The interval is given by the step that adds or updates the schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SchedulePolicy {
+    pub end_ms: u32,
+    #[serde(default)]
+    pub overlap: Overlap,
+    #[serde(default)]
+    pub missed: Missed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -62,12 +78,26 @@ pub fn child_name(parent: &str, child: &Job) -> Name {
     format_smolstr!("{parent}/{}", child.key.split_once('/').unwrap_or_default().1)
 }
 
-/// The job that a name is about, or the parent of that job.
+/// What scenarios call the job of a schedule: as in `t1@2000`, with its instant in milliseconds.
+pub fn fired_name(job: &Job) -> Option<Name> {
+    Schedule::name_in(&job.spec)
+        .map(|schedule| format_smolstr!("{schedule}@{}", instant_of(job).as_millis()))
+}
+
+/// The job that a name is about, or the parent or the schedule of that job.
 pub fn root_name(name: &str) -> &str {
-    name.split_once('/').map_or(name, |(root, _)| root)
+    name.split_once(['/', '@']).map_or(name, |(root, _)| root)
 }
 
 impl Policy {
+    /// `None` unless it is a schedule's.
+    pub fn plan(&self, every_ms: u32) -> Option<Plan> {
+        let SchedulePolicy { end_ms, overlap, missed } = self.schedule?;
+        let rule = Rule::Every(Duration::from_millis(every_ms.into()));
+        let when = When { end: Some(Timestamp::from_millis(end_ms.into())), ..rule.into() };
+        Some(Plan { when, job: self.spec(), overlap, missed })
+    }
+
     pub fn spec(&self) -> Spec {
         let step = |(number, step): (u32, &StepPolicy)| lifecycle::Step {
             name: format_smolstr!("s{number}"),

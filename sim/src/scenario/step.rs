@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use jobproof_model::lifecycle::{Name, Outcome};
-use jobproof_model::protocol::{Machine, Purpose, Stage, Task};
+use jobproof_model::lifecycle::{Name, Outcome, Rule};
+use jobproof_model::protocol::{Edit, Machine, Purpose, Stage, Task};
 use serde::{Deserialize, Serialize};
 
 /// Times are in milliseconds, from any origin.
@@ -26,6 +26,9 @@ pub struct Step {
     /// Which of the attempt's checkpoints.
     #[serde(default = "first", skip_serializing_if = "is_first")]
     pub number: u32,
+    /// The interval that a schedule is added or updated with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub every_ms: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub fate: Fate,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,6 +65,7 @@ impl Step {
             attempt,
             execution: 1,
             number: 1,
+            every_ms: None,
             fate: Fate::Applied,
             outcome: None,
             clock: 0,
@@ -82,18 +86,36 @@ impl Step {
             Task::Sweep(_) => (Action::Sweep, task.attempt()),
             Task::Expire(_) => (Action::Expire, 1),
             Task::Checkpoint(..) => (Action::Checkpoint, task.attempt()),
+            Task::Edit(_, Edit::Add(_)) => (Action::AddSchedule, 1),
+            Task::Edit(_, Edit::Update(_)) => (Action::UpdateSchedule, 1),
+            Task::Edit(_, Edit::Pause) => (Action::Pause, 1),
+            Task::Edit(_, Edit::Resume) => (Action::Resume, 1),
+            Task::Edit(_, Edit::Drop) => (Action::DropSchedule, 1),
+            Task::Fire(_) => (Action::Tick, 1),
         };
         let number = match task {
             Task::Checkpoint(_, checkpoint) => checkpoint.number as u32,
             _ => 1,
         };
-        Self { number, ..Self::new(action, Some(node), job, attempt) }
+        let every_ms = match task {
+            Task::Edit(_, Edit::Add(plan) | Edit::Update(plan))
+                if let Rule::Every(every) = plan.when.rule =>
+            {
+                Some(every.as_millis() as u32)
+            }
+            _ => None,
+        };
+        Self { number, every_ms, ..Self::new(action, Some(node), job, attempt) }
     }
 
     /// The step that settles the call for which `machine` waits.
     pub fn calling(machine: &Machine, node: usize, job: Name) -> Self {
         let action = match (&machine.stage, &machine.task) {
-            (Stage::Reading(_), task) => return Self::beginning(task, node, job),
+            (Stage::Scheduling(..), Task::Fire(_)) => Action::RecordTick,
+            (Stage::Scheduling(..), _) => Action::RecordEdit,
+            (Stage::Reading(_) | Stage::ReadingSchedule(_), task) => {
+                return Self::beginning(task, node, job);
+            }
             (Stage::Registering(_), _) => Action::Register,
             (Stage::Writing(_, Purpose::Request), Task::Restart { .. }) => Action::RecordRestart,
             (Stage::Writing(_, Purpose::Request), Task::Abandon(_)) => Action::RecordAbandon,
@@ -147,10 +169,17 @@ pub enum Action {
     Abandon,
     /// From the attempt's execution.
     Checkpoint,
+    AddSchedule,
+    UpdateSchedule,
+    Pause,
+    Resume,
+    DropSchedule,
     // A node begins a task of its own.
     Look,
     Sweep,
     Expire,
+    /// The timer of a schedule goes off.
+    Tick,
     // A node calls the store.
     Register,
     RecordStop,
@@ -164,6 +193,8 @@ pub enum Action {
     ReadChildren,
     QueueChildren,
     StopChildren,
+    RecordEdit,
+    RecordTick,
     Delete,
     CheckNode,
     // A node calls the executor.

@@ -87,6 +87,15 @@ fn deed(step: &Step) -> String {
                 step.number
             );
         }
+        Action::AddSchedule | Action::UpdateSchedule => {
+            return format!("{}, every {} ms", asks("schedule"), step.every_ms.unwrap_or_default());
+        }
+        Action::Pause => return asks("pause"),
+        Action::Resume => return asks("resume"),
+        Action::DropSchedule => return asks("drop"),
+        Action::Tick => format!("reads the schedule {job}"),
+        Action::RecordEdit => format!("records the edit of {job}"),
+        Action::RecordTick => format!("records what is due of {job}"),
         Action::End => return format!("An execution of {attempt} comes to its end"),
         Action::Vanish => return format!("The executor loses an execution of {attempt}"),
         Action::Crash => "crashes, and starts again".to_owned(),
@@ -157,6 +166,15 @@ fn effect(event: &Event, step: &Step, with_times: bool) -> Option<String> {
         }
         Event::CheckpointCommitted { position, .. } => format!("The checkpoint is now {position}"),
         Event::Resumed { position } => format!("It resumes from {position}"),
+        Event::Fired { instant, .. } => {
+            format!("The instant at {} ms gets a job", instant.as_millis())
+        }
+        Event::Skipped { first, last, .. } => format!(
+            "The instants from {} to {} ms are skipped",
+            first.as_millis(),
+            last.as_millis()
+        ),
+        Event::PauseAcknowledged => "That is acknowledged".to_owned(),
         Event::Removed => "The record is gone".to_owned(),
         Event::ExecutionStarted { at, .. } => format!("It runs{}", time("from", at)),
         Event::ExecutionEnded { outcome, at, .. } => format!("It has {outcome}{}", time("at", at)),

@@ -12,7 +12,7 @@ pub use executor::{Execution, Manner, State, handle};
 use jobproof_model::guarantees::{Breach, Event, Ledger};
 use jobproof_model::lifecycle::{ExecutorKind, Name, Site, Timing};
 use jobproof_model::protocol::Profile;
-pub use witness::checkpoint;
+pub use witness::{checkpoint, instant_of};
 
 /// The name of the one executor that simulated nodes have.
 pub const EXECUTOR: Name = Name::new_inline("simulated");

@@ -1,14 +1,16 @@
 //! Turns what users and the store see into events.
 
 use jobproof_model::guarantees::{ChildId, Event};
-use jobproof_model::lifecycle::{Checkpoint, Job, Origin, StopResult};
-use jobproof_model::protocol::{Answer, Task};
+use jobproof_model::lifecycle::{Checkpoint, Job, Origin, Plan, Schedule, StopResult, Timestamp};
+use jobproof_model::protocol::{Answer, Edit, Task};
 
 use super::{Log, Scene};
 
 impl Scene {
     pub fn requested(&mut self, task: &Task, log: &mut Log) {
         match *task {
+            Task::Edit(_, Edit::Pause | Edit::Drop) => self.emit(Event::PauseRequested, log),
+            Task::Edit(_, Edit::Resume) => self.emit(Event::ResumeRequested, log),
             Task::Stop { force, .. } => self.emit(Event::StopRequested { force }, log),
             Task::Restart { after, .. } => {
                 self.emit(Event::RestartRequested { after: after.number }, log)
@@ -25,6 +27,9 @@ impl Scene {
             }
             (_, Answer::Stop(_, job)) => {
                 Event::StopAcknowledged { attempt: job.latest_id().number }
+            }
+            (Task::Edit(_, Edit::Pause | Edit::Drop), Answer::Schedule(_)) => {
+                Event::PauseAcknowledged
             }
             (Task::Checkpoint(_, checkpoint), Answer::Saved) => {
                 Event::CheckpointAcknowledged { position: position(checkpoint) }
@@ -60,6 +65,9 @@ impl Scene {
             if before.is_none() && now.origin == Origin::Restart && job.spec.place.is_some() {
                 self.emit(Event::Revived { after: attempt - 1 }, log);
             }
+            if before.is_none() && now.origin == Origin::Restart && job.spec.steps.is_some() {
+                self.emit(Event::Restarted, log);
+            }
             if now.launch.is_some() && before.is_none_or(|before| before.launch.is_none()) {
                 self.emit(Event::Launched { attempt }, log);
             }
@@ -74,6 +82,45 @@ impl Scene {
                 self.emit(Event::Cleaned { attempt }, log);
             }
         }
+    }
+
+    pub fn schedule_changed(
+        &mut self,
+        old: Option<&Schedule>,
+        new: Option<&Schedule>,
+        log: &mut Log,
+    ) {
+        let Some(new) = new else { return self.emit(Event::Paused, log) };
+        let next = next_after(&new.plan, new.cursor);
+        let Some(old) = old else { return self.emit(Event::Added { next }, log) };
+        if let Some(skip) = new.skip.filter(|_| new.skip != old.skip) {
+            self.emit(
+                Event::Skipped {
+                    first: skip.first,
+                    last: skip.last,
+                    next: next_after(&old.plan, skip.last),
+                },
+                log,
+            );
+        }
+        if new.plan.when != old.plan.when {
+            self.emit(Event::Timetabled { from: new.cursor, next }, log);
+        }
+        if new.paused_at.is_some() != old.paused_at.is_some() {
+            self.emit(if new.paused_at.is_some() { Event::Paused } else { Event::Unpaused }, log);
+        }
+    }
+
+    /// Tells the judge of a schedule that this job was inserted for it.
+    pub fn fired(&mut self, schedule: Option<&Schedule>, job: &Job, log: &mut Log) {
+        let instant = instant_of(job);
+        self.emit(
+            Event::Fired {
+                instant,
+                next: schedule.and_then(|schedule| next_after(&schedule.plan, instant)),
+            },
+            log,
+        );
     }
 
     /// Tells the judge of a parent what has become of a child's record.
@@ -108,4 +155,13 @@ pub fn checkpoint(attempt: u32, number: u64) -> Checkpoint {
 
 fn position(checkpoint: &Checkpoint) -> u64 {
     checkpoint.value.as_ref().and_then(|value| value.parse().ok()).unwrap_or_default()
+}
+
+fn next_after(plan: &Plan, time: Timestamp) -> Option<Timestamp> {
+    plan.when.timetable().ok()?.next_after(time)
+}
+
+/// The instant that a schedule's job is told.
+pub fn instant_of(job: &Job) -> Timestamp {
+    job.spec.values[Plan::VALUES[0]].parse::<jiff::Timestamp>().expect("it is in RFC 3339").into()
 }

@@ -156,7 +156,8 @@ fn look(folder: &Folder, mark: u64) -> io::Result<(Observation, Option<Alive>)> 
     };
     let progress = match end {
         Some(End { at, outcome, exit_code, message }) => {
-            let progress = Progress::Ended { outcome, exit_code: Some(exit_code), message };
+            let progress =
+                Progress::Ended { outcome, exit_code: Some(exit_code), message, state: None };
             return Ok((Observation { progress, started_at, finished_at: Some(at) }, None));
         }
         None if alive.is_some() && started_at.is_none() => Progress::Pending,

@@ -128,8 +128,9 @@ impl Events {
 
     async fn next(&mut self) -> io::Result<Event> {
         let [terminate, interrupt, hangup, quit] = &mut self.terminated;
+        // A stop that was sent before the command ended counts, whichever is noticed first.
         Ok(tokio::select! {
-            _ = self.child_ended.recv() => Event::ChildEnded,
+            biased;
             signal = self.signals.read_u8() => {
                 if signal? == KILL { Event::Kill } else { Event::Terminate }
             }
@@ -137,6 +138,7 @@ impl Events {
             _ = interrupt.recv() => Event::Terminate,
             _ = hangup.recv() => Event::Terminate,
             _ = quit.recv() => Event::Terminate,
+            _ = self.child_ended.recv() => Event::ChildEnded,
         })
     }
 }
@@ -215,6 +217,7 @@ impl Run {
                 read = stderr.read() => output = Some(read),
                 event = events.next() => {
                     let event = event?;
+                    self.was_stopped |= self.status.is_none() && !matches!(event, Event::ChildEnded);
                     if self.reap()? {
                         return Ok(self.end());
                     }
@@ -249,7 +252,6 @@ impl Run {
     }
 
     fn act_on(&mut self, event: Event) {
-        self.was_stopped |= self.status.is_none() && !matches!(event, Event::ChildEnded);
         // What the command leaves behind is ended too, or it would run with nothing to track it.
         if !self.is_terminating && (self.was_stopped || self.status.is_some()) {
             self.is_terminating = true;

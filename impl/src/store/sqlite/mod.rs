@@ -1,5 +1,6 @@
 //! The default store: one SQLite file, which the nodes on one host may share.
 
+mod columns;
 mod open;
 mod rows;
 

@@ -1,15 +1,12 @@
 //! The SQL. It stores records and compares indexed columns, and decides nothing.
 
-use std::sync::Arc;
-
 use jobproof_model::lifecycle::{
-    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Status, Timestamp, Version,
+    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Schedule, Skip, Status, Timestamp, Version,
 };
 use jobproof_model::protocol::{Agenda, Which};
 use rusqlite::{Connection, Params, Row, params};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
+use super::columns::{at_most, json, number, place, read_job, read_node, read_schedule, text};
 use crate::credential::Identity;
 use crate::log::Chunk;
 use crate::store::tables::{Result, Tables};
@@ -256,6 +253,71 @@ impl Tables for Rows<'_> {
         self.connection.query_row_and_then("SELECT id, secret FROM store", [], read)
     }
 
+    fn schedule(&mut self, name: &str) -> Result<Option<Schedule>> {
+        Ok(self
+            .select("SELECT name, record FROM schedules WHERE name = ?", [name], read_schedule)?
+            .pop())
+    }
+
+    fn put_schedule(&mut self, schedule: &Schedule) -> Result<()> {
+        let name = schedule.name.as_str();
+        if let Some(Skip { first, last, reason }) = schedule.skip {
+            self.change(
+                "REPLACE INTO skips VALUES (?, ?, ?, ?)",
+                (name, first.0, last.0, <&str>::from(reason)),
+            )?;
+        }
+        let row = (name, schedule.due().map(|due| due.0), json(schedule));
+        if !self.change(
+            "UPDATE OR FAIL schedules SET due = ?2, record = ?3 WHERE name = ?1",
+            row.clone(),
+        )? {
+            self.change("INSERT INTO schedules VALUES (?, ?, ?)", row)?;
+        }
+        Ok(())
+    }
+
+    fn drop_schedule(&mut self, name: &str) -> Result<()> {
+        self.change("DELETE FROM skips WHERE schedule = ?", [name])?;
+        self.change("DELETE FROM schedules WHERE name = ?", [name]).map(drop)
+    }
+
+    fn schedules_due_by(&mut self, time: Timestamp) -> Result<Vec<(Timestamp, Name)>> {
+        let read = |row: &Row| Ok((Timestamp(row.get(0)?), Name::new(text(row, 1)?)));
+        self.select(
+            "SELECT due, name FROM schedules WHERE due <= ? ORDER BY due, name",
+            [time.0],
+            read,
+        )
+    }
+
+    fn schedules_after(&mut self, name: &str, limit: u32) -> Result<Vec<Schedule>> {
+        let sql = "SELECT name, record FROM schedules WHERE name > ? ORDER BY name LIMIT ?";
+        self.select(sql, (name, limit), read_schedule)
+    }
+
+    fn skips(&mut self, schedule: &str, limit: u32) -> Result<Vec<Skip>> {
+        let read = |row: &Row| {
+            let reason = text(row, 2)?.parse().map_err(|_| {
+                StoreError::Damaged("a skip".into(), "its reason is unknown".into())
+            })?;
+            Ok(Skip { first: Timestamp(row.get(0)?), last: Timestamp(row.get(1)?), reason })
+        };
+        let sql =
+            "SELECT first, last, reason FROM skips WHERE schedule = ? ORDER BY first DESC LIMIT ?";
+        self.select(sql, (schedule, limit), read)
+    }
+
+    fn forget_skips_before(&mut self, time: Timestamp) -> Result<()> {
+        self.change("DELETE FROM skips WHERE last < ?", [time.0]).map(drop)
+    }
+
+    fn has_live_job(&mut self, source: &str) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM jobs WHERE source = ? AND status IN (?, ?, ?, ?))";
+        let [a, b, c, d] = Status::LIVE.map(<&str>::from);
+        Ok(self.number(sql, [source, a, b, c, d])? > 0)
+    }
+
     fn has_job(&mut self, id: JobId) -> Result<bool> {
         Ok(self.number("SELECT count(*) FROM jobs WHERE id = ?", [id.0.cast_signed()])? > 0)
     }
@@ -321,54 +383,4 @@ impl Tables for Rows<'_> {
         }
         .map(drop)
     }
-}
-
-/// A bound that a user gave, which may be past what SQLite can count.
-fn at_most(bound: u64) -> i64 {
-    bound.try_into().unwrap_or(i64::MAX)
-}
-
-fn place(attempt: AttemptId, offset: u64) -> (i64, u32, i64) {
-    (attempt.job.0.cast_signed(), attempt.number, at_most(offset))
-}
-
-fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("records are plain data")
-}
-
-fn read_job(row: &Row) -> Result<Job> {
-    let id = JobId(number(row, 0)?);
-    Ok(Job {
-        id,
-        version: Version(number(row, 1)?),
-        key: Name::new(text(row, 2)?),
-        abandoned_at: row.get::<_, Option<i64>>(3)?.map(Timestamp),
-        attempts: parse(id, text(row, 4)?)?,
-        spec: Arc::new(parse(id, text(row, 5)?)?),
-        checkpoints: row
-            .get::<_, Option<String>>(6)?
-            .map_or(Ok(Vec::new()), |all| parse(id, &all))?,
-    })
-}
-
-fn read_node(row: &Row) -> Result<NodeRecord> {
-    Ok(NodeRecord {
-        id: NodeId(number(row, 0)?),
-        name: Name::new(text(row, 1)?),
-        seen_at: Timestamp(row.get(2)?),
-        live_until: Timestamp(row.get(3)?),
-        about: Name::new(text(row, 4)?),
-    })
-}
-
-fn number(row: &Row, column: usize) -> Result<u64> {
-    Ok(row.get::<_, i64>(column)?.cast_unsigned())
-}
-
-fn text<'a>(row: &'a Row, column: usize) -> Result<&'a str> {
-    row.get_ref(column)?.as_str().map_err(|error| StoreError::Failed(error.to_string()))
-}
-
-fn parse<T: DeserializeOwned>(id: JobId, json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(|error| StoreError::Damaged(id, error.to_string()))
 }

@@ -51,3 +51,15 @@ CREATE TABLE logs (
 ) STRICT;
 
 CREATE TABLE templates (name TEXT PRIMARY KEY, text TEXT NOT NULL) STRICT;
+
+CREATE TABLE schedules (name TEXT PRIMARY KEY, due INTEGER, record TEXT NOT NULL) STRICT;
+CREATE INDEX schedules_by_due ON schedules (due, name) WHERE due IS NOT NULL;
+
+CREATE TABLE skips (
+    schedule TEXT NOT NULL,
+    first    INTEGER NOT NULL,
+    last     INTEGER NOT NULL,
+    reason   TEXT NOT NULL,
+    PRIMARY KEY (schedule, first)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX skips_by_age ON skips (last);

@@ -1,10 +1,15 @@
 //! The documents of the API. None holds the value of an environment variable.
 
+mod schedule;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jobproof_model::lifecycle::{AttemptId, Counts, JobId, Origin, Status, StopResult, Timing};
+pub use schedule::{
+    Backfill, ScheduleDefinition, ScheduleList, ScheduleQuery, ScheduleView, SkipView, Times,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -40,6 +45,11 @@ pub struct JobView {
     pub executor: String,
     pub pool: String,
     pub template: Option<String>,
+    pub schedule: Option<String>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub scheduled_at: Option<Timestamp>,
+    /// What its kind keeps of it.
+    pub state: Option<serde_json::Value>,
     /// The names of the variables that it sets.
     pub env: Vec<String>,
     pub retries: u32,
@@ -61,7 +71,8 @@ pub struct JobView {
     /// Oldest first, and never empty.
     pub attempts: Vec<AttemptView>,
     pub timeline: Vec<Happening>,
-    /// The steps and partitions that it has so far, in order. A listing leaves them out.
+    /// The steps and partitions that it has so far, in order. A listing leaves them out, and an
+    /// answer to anything but a plain `GET` has at most 100 of a step: those that most need attention.
     #[schema(no_recursion)]
     pub children: Vec<JobView>,
 }
@@ -73,6 +84,8 @@ pub struct StepView {
 }
 
 impl JobView {
+    pub const CHILDREN_A_STEP: u32 = 100;
+
     /// # Panics
     /// If the document did not come from a node, and has no attempt.
     pub fn latest(&self) -> &AttemptView {
@@ -152,6 +165,7 @@ pub struct ListQuery {
     /// One status, or several with commas between them.
     pub status: Option<String>,
     pub template: Option<String>,
+    pub schedule: Option<String>,
     #[param(value_type = Option<u64>)]
     pub before: Option<JobId>,
     /// From 1 to 1,000; 50 unless given.
@@ -172,6 +186,8 @@ pub struct WaitQuery {
     pub wait: Option<Duration>,
     /// Ends the wait as soon as the job's version is past this one, too.
     pub version: Option<u64>,
+    /// Leaves out the children of earlier steps. Steps count from 0.
+    pub from_step: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -1,8 +1,8 @@
-//! Each rule about checkpoints and children, with a history that breaks it and nothing else.
+//! Each rule about checkpoints, children and schedules, with a history that breaks it and nothing else.
 
 use jobproof_model::guarantees::Event::{self, *};
 use jobproof_model::guarantees::{ChildId, Ledger};
-use jobproof_model::lifecycle::{ExecutorKind, Status as Shown, Times};
+use jobproof_model::lifecycle::{ExecutorKind, Status as Shown, Times, Timestamp};
 
 const FIRST: ChildId = ChildId { step: 0, partition: 0 };
 const SECOND: ChildId = ChildId { step: 1, partition: 0 };
@@ -54,6 +54,45 @@ fn each_rule_about_children_can_be_broken() {
         (vec![Removed], "before it was clean"),
     ] {
         assert_last_breaks(&opening, &events, words);
+    }
+}
+
+#[test]
+fn rerun_that_a_restart_leaves_out_is_caught() {
+    let planned = Planned { children: 1, allow_rerun: true };
+    let opening = [
+        REGISTERED,
+        planned,
+        planned,
+        shows(1, Shown::Running),
+        ChildEnrolled(FIRST),
+        child(Shown::Succeeded),
+    ];
+    assert_last_breaks(
+        &opening,
+        &[ChildEnrolled(SECOND), Restarted, ChildLaunched(SECOND)],
+        "before the last had completed",
+    );
+}
+
+#[test]
+fn each_rule_about_instants_can_be_broken() {
+    let (at, next) = (Timestamp, |time| Some(Timestamp(time)));
+    let fired = |time| Fired { instant: at(time), next: next(time + 1) };
+    let skipped = |first, last| Skipped { first: at(first), last: at(last), next: next(last + 1) };
+    for (events, words) in [
+        (vec![fired(1), fired(1)], "twice"),
+        (vec![fired(1), skipped(1, 2)], "twice"),
+        (vec![skipped(1, 2), skipped(1, 3), fired(3)], "twice"),
+        (vec![fired(2)], "neither a job nor a skip"),
+        (vec![skipped(1, 3), skipped(1, 2)], "cut short"),
+        (vec![Timetabled { from: at(1), next: None }], "an edit lost"),
+        (vec![Paused, fired(1)], "after a pause"),
+        (vec![PauseRequested, PauseAcknowledged], "not recorded"),
+        (vec![Paused, Unpaused], "nobody asked"),
+        (vec![Quiet], "never fires"),
+    ] {
+        assert_last_breaks(&[Added { next: next(1) }], &events, words);
     }
 }
 

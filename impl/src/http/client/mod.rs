@@ -1,25 +1,18 @@
 //! The Rust client of the API. It sends a request again whenever that is safe and may help.
 
+mod routes;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{AttemptId, JobId, check_name};
 use reqwest::{Certificate, Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::error::ErrorBody;
-use super::wire::{
-    CheckpointAnswer, CheckpointRequest, JobList, JobView, ListQuery, LogPage, LogQuery, NodeList,
-    RestartRequest, StopAnswer, StopRequest, TemplateList, TemplateView, WaitQuery,
-};
-use super::{ApiError, BODY_BYTES_MAX, Code, IDEMPOTENCY_KEY};
-use crate::Values;
-use crate::definition::Definition;
+use super::{ApiError, Code};
 
-/// How long one request asks the node to hold its answer back.
-const LONG_POLL: Duration = Duration::from_secs(20);
 /// Longer than a node keeps trying its store.
 const ANSWER_TIME: Duration = Duration::from_secs(20);
 /// A node that has never answered gets just long enough to finish starting.
@@ -103,125 +96,6 @@ impl Client {
         Self { patience, first_contact: patience, ..self }
     }
 
-    /// A definition with no key gets a fresh one, so it gives one job however often it is sent.
-    pub async fn submit(&self, definition: &Definition) -> Result<JobView, ClientError> {
-        let minted = format!("{:032x}", rand::random::<u128>());
-        let body = sized(definition)?;
-        let build =
-            |request: RequestBuilder| request.header(IDEMPOTENCY_KEY, &minted).body(body.clone());
-        self.send(Method::POST, "jobs", build).await.map_err(|error| match error {
-            ClientError::Unanswered { cause, .. } => {
-                ClientError::Unanswered { cause, key: definition.key.clone().or(Some(minted)) }
-            }
-            other => other,
-        })
-    }
-
-    pub async fn job(&self, id: JobId) -> Result<JobView, ClientError> {
-        self.send(Method::GET, &format!("jobs/{id}"), |request| request).await
-    }
-
-    /// Waits until the job has ended, with no retry left to run.
-    pub async fn wait(&self, id: JobId) -> Result<JobView, ClientError> {
-        loop {
-            let job = self.poll(id, None).await?;
-            if job.status.has_ended() {
-                return Ok(job);
-            }
-        }
-    }
-
-    /// The job once it has ended or is past `version`, or as it is after a while.
-    pub async fn poll(&self, id: JobId, version: Option<u64>) -> Result<JobView, ClientError> {
-        let query = WaitQuery { wait: Some(LONG_POLL), version };
-        let build =
-            |request: RequestBuilder| request.query(&query).timeout(LONG_POLL + ANSWER_TIME);
-        self.send(Method::GET, &format!("jobs/{id}"), build).await
-    }
-
-    /// For a client that has a job's credential as its token.
-    pub async fn checkpoint(&self, value: &str) -> Result<CheckpointAnswer, ClientError> {
-        loop {
-            let last: CheckpointAnswer =
-                self.send(Method::GET, "checkpoint", |request| request).await?;
-            let body = sized(&CheckpointRequest { number: last.number + 1, value: value.into() })?;
-            match self.send(Method::POST, "checkpoint", |request| request.body(body.clone())).await
-            {
-                Err(ClientError::Refused(refusal)) if refusal.code == Code::CheckpointPassed => {}
-                answer => return answer,
-            }
-        }
-    }
-
-    pub async fn list(&self, query: &ListQuery) -> Result<JobList, ClientError> {
-        self.send(Method::GET, "jobs", |request| request.query(query)).await
-    }
-
-    pub async fn stop(&self, id: JobId, force: bool) -> Result<StopAnswer, ClientError> {
-        let body = StopRequest { force };
-        self.send(Method::POST, &format!("jobs/{id}/stop"), |request| request.json(&body)).await
-    }
-
-    /// `after` is the job's latest attempt. `values` are laid over that attempt's.
-    pub async fn restart(&self, after: AttemptId, values: Values) -> Result<JobView, ClientError> {
-        let values = values.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        let body = sized(&RestartRequest { after: after.number, values })?;
-        let path = format!("jobs/{}/restart", after.job);
-        self.send(Method::POST, &path, |request| request.body(body.clone())).await
-    }
-
-    pub async fn abandon(&self, id: JobId) -> Result<JobView, ClientError> {
-        self.send(Method::POST, &format!("jobs/{id}/abandon"), |request| request).await
-    }
-
-    /// A page of the log after `from`. With `waits`, it is empty only at the end or after a while.
-    pub async fn log(
-        &self,
-        attempt: AttemptId,
-        from: u64,
-        waits: bool,
-    ) -> Result<LogPage, ClientError> {
-        let query =
-            LogQuery { attempt: Some(attempt.number), from, wait: waits.then_some(LONG_POLL) };
-        let build =
-            |request: RequestBuilder| request.query(&query).timeout(LONG_POLL + ANSWER_TIME);
-        self.send(Method::GET, &format!("jobs/{}/log", attempt.job), build).await
-    }
-
-    pub async fn nodes(&self) -> Result<NodeList, ClientError> {
-        self.send(Method::GET, "nodes", |request| request).await
-    }
-
-    pub async fn templates(&self) -> Result<TemplateList, ClientError> {
-        self.send(Method::GET, "templates", |request| request).await
-    }
-
-    pub async fn template(&self, name: &str) -> Result<TemplateView, ClientError> {
-        self.send(Method::GET, &template_path(name)?, |request| request).await
-    }
-
-    pub async fn add_template(
-        &self,
-        name: &str,
-        template: &Definition,
-    ) -> Result<TemplateView, ClientError> {
-        let body = sized(template)?;
-        self.send(Method::POST, &template_path(name)?, |request| request.body(body.clone())).await
-    }
-
-    pub async fn update_template(
-        &self,
-        name: &str,
-        template: &Definition,
-    ) -> Result<TemplateView, ClientError> {
-        let body = sized(template)?;
-        self.send(Method::PUT, &template_path(name)?, |request| request.body(body.clone())).await
-    }
-
-    pub async fn drop_template(&self, name: &str) -> Result<TemplateView, ClientError> {
-        self.send(Method::DELETE, &template_path(name)?, |request| request).await
-    }
-
     async fn send<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -300,25 +174,6 @@ impl Client {
             Err(_) => ClientError::Unreachable(stranger),
         })
     }
-}
-
-/// A node hangs up on a body that is too large, which would look like a fault.
-fn sized(document: &impl serde::Serialize) -> Result<String, ClientError> {
-    let body = serde_json::to_string(document).expect("requests are plain data");
-    let refusal =
-        format!("the request has {} bytes, and the limit is {BODY_BYTES_MAX}", body.len());
-    if body.len() <= BODY_BYTES_MAX {
-        Ok(body)
-    } else {
-        Err(ClientError::Refused(Code::TooLarge.because(refusal)))
-    }
-}
-
-/// A name that passes needs no escaping.
-fn template_path(name: &str) -> Result<String, ClientError> {
-    check_name("template", name)
-        .map_err(|why| ClientError::Refused(Code::BadRequest.because(why)))?;
-    Ok(format!("templates/{name}"))
 }
 
 /// The innermost cause, which is the one that a person can act on.

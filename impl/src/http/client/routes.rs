@@ -1,0 +1,248 @@
+//! A method of the client for each route.
+
+use std::time::Duration;
+
+use jobproof_model::lifecycle::{AttemptId, JobId, check_name};
+use reqwest::{Method, RequestBuilder};
+
+use super::{ANSWER_TIME, Client, ClientError};
+use crate::Values;
+use crate::definition::Definition;
+use crate::http::wire::{
+    Backfill, CheckpointAnswer, CheckpointRequest, JobList, JobView, ListQuery, LogPage, LogQuery,
+    NodeList, RestartRequest, ScheduleDefinition, ScheduleList, ScheduleQuery, ScheduleView,
+    StopAnswer, StopRequest, TemplateList, TemplateView, WaitQuery,
+};
+use crate::http::{BODY_BYTES_MAX, Code, IDEMPOTENCY_KEY};
+
+/// How long one request asks the node to hold its answer back.
+const LONG_POLL: Duration = Duration::from_secs(20);
+
+impl Client {
+    /// A definition with no key gets a fresh one, so it gives one job however often it is sent.
+    pub async fn submit(&self, definition: &Definition) -> Result<JobView, ClientError> {
+        self.send_with_key("jobs", sized(definition)?, fresh_key()).await.map_err(|error| {
+            match error {
+                ClientError::Unanswered { cause, key } => {
+                    ClientError::Unanswered { cause, key: definition.key.clone().or(key) }
+                }
+                other => other,
+            }
+        })
+    }
+
+    /// With the children of this step and of those after it.
+    pub async fn job_from_step(&self, id: JobId, step: u32) -> Result<JobView, ClientError> {
+        let query = WaitQuery { from_step: Some(step), ..WaitQuery::default() };
+        self.send(Method::GET, &format!("jobs/{id}"), |request| request.query(&query)).await
+    }
+
+    pub async fn job(&self, id: JobId) -> Result<JobView, ClientError> {
+        self.send(Method::GET, &format!("jobs/{id}"), |request| request).await
+    }
+
+    /// Waits until the job has ended, with no retry left to run.
+    pub async fn wait(&self, id: JobId) -> Result<JobView, ClientError> {
+        loop {
+            let job = self.poll(id, None, None).await?;
+            if job.status.has_ended() {
+                return Ok(job);
+            }
+        }
+    }
+
+    /// The job once it has ended or is past `version`, or as it is after a while.
+    pub async fn poll(
+        &self,
+        id: JobId,
+        version: Option<u64>,
+        from_step: Option<u32>,
+    ) -> Result<JobView, ClientError> {
+        let query = WaitQuery { wait: Some(LONG_POLL), version, from_step };
+        let build =
+            |request: RequestBuilder| request.query(&query).timeout(LONG_POLL + ANSWER_TIME);
+        self.send(Method::GET, &format!("jobs/{id}"), build).await
+    }
+
+    /// For a client that has a job's credential as its token.
+    pub async fn checkpoint(&self, value: &str) -> Result<CheckpointAnswer, ClientError> {
+        loop {
+            let last: CheckpointAnswer =
+                self.send(Method::GET, "checkpoint", |request| request).await?;
+            let body = sized(&CheckpointRequest { number: last.number + 1, value: value.into() })?;
+            match self.send(Method::POST, "checkpoint", |request| request.body(body.clone())).await
+            {
+                Err(ClientError::Refused(refusal)) if refusal.code == Code::CheckpointPassed => {}
+                answer => return answer,
+            }
+        }
+    }
+
+    pub async fn list(&self, query: &ListQuery) -> Result<JobList, ClientError> {
+        self.send(Method::GET, "jobs", |request| request.query(query)).await
+    }
+
+    pub async fn stop(&self, id: JobId, force: bool) -> Result<StopAnswer, ClientError> {
+        let body = StopRequest { force };
+        self.send(Method::POST, &format!("jobs/{id}/stop"), |request| request.json(&body)).await
+    }
+
+    /// `after` is the job's latest attempt. `values` are laid over that attempt's.
+    pub async fn restart(&self, after: AttemptId, values: Values) -> Result<JobView, ClientError> {
+        let values = values.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        let body = sized(&RestartRequest { after: after.number, values })?;
+        let path = format!("jobs/{}/restart", after.job);
+        self.send(Method::POST, &path, |request| request.body(body.clone())).await
+    }
+
+    pub async fn abandon(&self, id: JobId) -> Result<JobView, ClientError> {
+        self.send(Method::POST, &format!("jobs/{id}/abandon"), |request| request).await
+    }
+
+    /// A page of the log after `from`. With `waits`, it is empty only at the end or after a while.
+    pub async fn log(
+        &self,
+        attempt: AttemptId,
+        from: u64,
+        waits: bool,
+    ) -> Result<LogPage, ClientError> {
+        let query =
+            LogQuery { attempt: Some(attempt.number), from, wait: waits.then_some(LONG_POLL) };
+        let build =
+            |request: RequestBuilder| request.query(&query).timeout(LONG_POLL + ANSWER_TIME);
+        self.send(Method::GET, &format!("jobs/{}/log", attempt.job), build).await
+    }
+
+    pub async fn nodes(&self) -> Result<NodeList, ClientError> {
+        self.send(Method::GET, "nodes", |request| request).await
+    }
+
+    pub async fn templates(&self) -> Result<TemplateList, ClientError> {
+        self.send(Method::GET, "templates", |request| request).await
+    }
+
+    pub async fn template(&self, name: &str) -> Result<TemplateView, ClientError> {
+        self.send(Method::GET, &named("template", name)?, |request| request).await
+    }
+
+    pub async fn add_template(
+        &self,
+        name: &str,
+        template: &Definition,
+    ) -> Result<TemplateView, ClientError> {
+        let body = sized(template)?;
+        self.send(Method::POST, &named("template", name)?, |request| request.body(body.clone()))
+            .await
+    }
+
+    pub async fn update_template(
+        &self,
+        name: &str,
+        template: &Definition,
+    ) -> Result<TemplateView, ClientError> {
+        let body = sized(template)?;
+        self.send(Method::PUT, &named("template", name)?, |request| request.body(body.clone()))
+            .await
+    }
+
+    pub async fn drop_template(&self, name: &str) -> Result<TemplateView, ClientError> {
+        self.send(Method::DELETE, &named("template", name)?, |request| request).await
+    }
+
+    pub async fn schedules(&self, query: &ScheduleQuery) -> Result<ScheduleList, ClientError> {
+        self.send(Method::GET, "schedules", |request| request.query(query)).await
+    }
+
+    pub async fn schedule(&self, name: &str) -> Result<ScheduleView, ClientError> {
+        self.send(Method::GET, &named("schedule", name)?, |request| request).await
+    }
+
+    pub async fn add_schedule(
+        &self,
+        name: &str,
+        schedule: &ScheduleDefinition,
+    ) -> Result<ScheduleView, ClientError> {
+        let body = sized(schedule)?;
+        self.send(Method::POST, &named("schedule", name)?, |request| request.body(body.clone()))
+            .await
+    }
+
+    /// What is left out stays as it is.
+    pub async fn update_schedule(
+        &self,
+        name: &str,
+        changes: &ScheduleDefinition,
+    ) -> Result<ScheduleView, ClientError> {
+        let body = sized(changes)?;
+        self.send(Method::PATCH, &named("schedule", name)?, |request| request.body(body.clone()))
+            .await
+    }
+
+    pub async fn pause_schedule(&self, name: &str) -> Result<ScheduleView, ClientError> {
+        self.send(Method::POST, &(named("schedule", name)? + "/pause"), |request| request).await
+    }
+
+    pub async fn resume_schedule(&self, name: &str) -> Result<ScheduleView, ClientError> {
+        self.send(Method::POST, &(named("schedule", name)? + "/resume"), |request| request).await
+    }
+
+    pub async fn drop_schedule(&self, name: &str) -> Result<ScheduleView, ClientError> {
+        self.send(Method::DELETE, &named("schedule", name)?, |request| request).await
+    }
+
+    /// With no key it gets a fresh one, as a submission does.
+    pub async fn trigger(&self, name: &str, key: Option<String>) -> Result<JobView, ClientError> {
+        self.send_with_key(
+            &(named("schedule", name)? + "/trigger"),
+            String::new(),
+            key.unwrap_or_else(fresh_key),
+        )
+        .await
+    }
+
+    pub async fn backfill(&self, name: &str, range: &Backfill) -> Result<JobList, ClientError> {
+        self.send(Method::POST, &(named("schedule", name)? + "/backfill"), |request| {
+            request.json(range)
+        })
+        .await
+    }
+
+    async fn send_with_key(
+        &self,
+        path: &str,
+        body: String,
+        key: String,
+    ) -> Result<JobView, ClientError> {
+        let build = |request: RequestBuilder| {
+            request.header(IDEMPOTENCY_KEY, key.as_bytes()).body(body.clone())
+        };
+        self.send(Method::POST, path, build).await.map_err(|error| match error {
+            ClientError::Unanswered { cause, .. } => {
+                ClientError::Unanswered { cause, key: Some(key) }
+            }
+            other => other,
+        })
+    }
+}
+
+fn fresh_key() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
+/// A node hangs up on a body that is too large, which would look like a fault.
+fn sized(document: &impl serde::Serialize) -> Result<String, ClientError> {
+    let body = serde_json::to_string(document).expect("requests are plain data");
+    let refusal =
+        format!("the request has {} bytes, and the limit is {BODY_BYTES_MAX}", body.len());
+    if body.len() <= BODY_BYTES_MAX {
+        Ok(body)
+    } else {
+        Err(ClientError::Refused(Code::TooLarge.because(refusal)))
+    }
+}
+
+/// A name that passes needs no escaping.
+fn named(kind: &'static str, name: &str) -> Result<String, ClientError> {
+    check_name(kind, name).map_err(|why| ClientError::Refused(Code::BadRequest.because(why)))?;
+    Ok(format!("{kind}s/{name}"))
+}
