@@ -70,6 +70,16 @@ impl JobFlags {
         if self.key.is_some() {
             return Err(Failure::bad_input("each instant gives its job a key, so leave --key out"));
         }
+        if self != Self::default()
+            && self.file.is_none()
+            && self.command.is_empty()
+            && self.input.is_none()
+            && template.is_none()
+        {
+            return Err(Failure::bad_input(
+                "a schedule's job is given whole; add its command after --, or --file",
+            ));
+        }
         let is_given = self != Self::default() || template.is_some();
         is_given
             .then(|| self.in_current_folder(template, |job| job.resolve_for_schedule().map(drop)))

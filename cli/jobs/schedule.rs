@@ -168,7 +168,7 @@ pub async fn run(action: Action, client: &Client, output: Output) -> Result<Exit
             output.print(
                 &list,
                 if ids.is_empty() {
-                    "no instant in that range lacks a job".to_owned()
+                    "no instant of the schedule is in that range without a job".to_owned()
                 } else {
                     ids.join("\n")
                 },
@@ -246,6 +246,9 @@ fn work(view: &ScheduleView) -> String {
 fn summary(view: &ScheduleView) -> String {
     match view.next {
         _ if view.paused => format!("schedule {} is paused", view.name),
+        Some(next) if next < Timestamp::now() => {
+            format!("schedule {} has instants waiting, from {next}", view.name)
+        }
         Some(next) => format!("schedule {} fires next at {next}", view.name),
         None => format!("schedule {} has no instant ahead, and can be triggered", view.name),
     }
@@ -259,6 +262,7 @@ fn describe(view: &ScheduleView) -> String {
     };
     let facts = [
         ("when", Some(rule(&view.times))),
+        ("zone", view.times.tz.clone()),
         ("start", view.times.start.map(|time| time.to_string())),
         ("end", view.times.end.map(|time| time.to_string())),
         ("runs", Some(work(view))),
@@ -274,5 +278,6 @@ fn describe(view: &ScheduleView) -> String {
         .take(SKIPS_SHOWN_MAX)
         .map(|skip| [skip.first.to_string(), skip.last.to_string(), skip.reason.to_string()]);
     let heading = (!view.skips.is_empty()).then(|| ["SKIPPED FROM", "TO", "WHY"].map(String::from));
-    format!("{}\n\n{facts}\n\n{}", summary(view), table(heading.into_iter().chain(skips)))
+    let more = if view.skips.len() > SKIPS_SHOWN_MAX { "\n--json has earlier ones" } else { "" };
+    format!("{}\n\n{facts}\n\n{}{more}", summary(view), table(heading.into_iter().chain(skips)))
 }

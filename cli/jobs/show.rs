@@ -92,6 +92,7 @@ pub fn list(list: &JobList) -> String {
     let row = |job: &JobView| {
         let command = job.latest().command.as_ref().map(shell_words::join);
         let label = job.name.clone().or(command).unwrap_or_else(|| job.executor.clone());
+        let label = job.scheduled_at.map_or(label.clone(), |at| format!("{label} at {at}"));
         let more = if label.chars().count() > LABEL_CHARS_MAX { "..." } else { "" };
         let took = job
             .started_at

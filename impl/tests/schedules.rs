@@ -87,6 +87,15 @@ async fn by_default_only_the_latest_missed_instant_fires_and_none_overlaps() {
 }
 
 #[tokio::test]
+async fn job_that_looks_live_after_an_outage_does_not_cost_the_latest_instant() {
+    let bench = Bench::hourly(Overlap::Skip, Missed::Latest).await;
+    bench.at(60, "1").await;
+    bench.at(210, "1 missed:2-2").await;
+    bench.end_job().await;
+    bench.at(210, "1 3 missed:2-2").await;
+}
+
+#[tokio::test]
 async fn missed_instants_fire_in_turn_up_to_the_bound() {
     let bench = Bench::hourly(Overlap::Skip, Missed::All(2)).await;
     bench.at(270, "3 missed:1-2").await;
@@ -106,8 +115,10 @@ async fn late_instant_does_not_fire_if_none_that_is_missed_may() {
 async fn queued_instants_each_get_their_turn() {
     let bench = Bench::hourly(Overlap::Queue, Missed::Latest).await;
     bench.at(60, "1").await;
-    bench.at(190, "1").await;
-    while bench.manager.schedule("s").await.unwrap().owed_until < Timestamp(0) + 3 * HOUR {}
+    for hour in [2, 3] {
+        bench.at(i64::from(hour) * 60, "1").await;
+        while bench.manager.schedule("s").await.unwrap().owed_until < Timestamp(0) + hour * HOUR {}
+    }
     for expected in ["1 2", "1 2 3"] {
         bench.end_job().await;
         bench.at(190, expected).await;

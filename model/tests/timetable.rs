@@ -55,6 +55,11 @@ fn every_n_minutes_keeps_its_pace_through_a_whole_year() {
 }
 
 #[test]
+fn expression_that_matches_only_the_gap_never_fires() {
+    assert_eq!(next(&cron("* * 2 * 3 0L", "Europe/Berlin"), "2027-01-01T00:00Z", 1), "");
+}
+
+#[test]
 fn names_work_in_any_letter_case() {
     for (expression, first) in [
         ("0 9 * feb Mon-FRI", "01 09:00+00"),

@@ -104,6 +104,13 @@ impl Shrinker {
         changed |= self.try_change(|scenario| {
             scenario.jobs.values_mut().for_each(|policy| policy.timeout_ms = None);
         });
+        for index in 0..self.best.jobs.values().map(|policy| policy.steps.len()).sum() {
+            changed |= self.try_change(|scenario| {
+                let step =
+                    scenario.jobs.values_mut().filter_map(|policy| policy.steps.get_mut(index));
+                step.flat_map(|step| &mut step.partitions).for_each(|partitions| *partitions = 1);
+            });
+        }
         for simplify in simplifications {
             changed |= self.try_change(|scenario| scenario.steps.iter_mut().for_each(simplify));
             for index in 0..self.best.steps.len() {

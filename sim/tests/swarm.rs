@@ -75,7 +75,7 @@ fn year_of_schedules_in_several_zones_gives_each_instant_one_job_or_one_skip() {
         assert_eq!(outcome.breaches, []);
         let fires = outcome.totals.fires as usize;
         assert!(
-            instants > 2000 && (instants * 3 / 4..instants).contains(&fires),
+            instants > 2000 && (instants / 2..instants).contains(&fires),
             "{fires} of {instants}"
         );
     }

@@ -108,6 +108,9 @@ impl World {
         let current = self.record.as_ref().map(|record| record.version);
         let tidy = |schedule: &mut Schedule| {
             schedule.version = Version((Some(schedule.version) == current).into());
+            if schedule.next.is_none_or(|next| schedule.fired_at <= next) {
+                schedule.fired_at = Timestamp(0);
+            }
             if schedule.owed_until <= schedule.cursor {
                 schedule.owed_until = Timestamp(0);
             }

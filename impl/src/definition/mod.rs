@@ -108,7 +108,14 @@ impl Definition {
 
     /// What a schedule is to run. Each instant gives the job its key, and fills in its own values.
     pub fn resolve_for_schedule(mut self) -> Result<Spec, BadDefinition> {
-        self.values.get_or_insert_default();
+        let mut values = self.values.get_or_insert_default().iter();
+        if values.any(|(name, value)| {
+            Plan::VALUES.contains(&name.as_str()) || value.contains("{{scheduled_")
+        }) {
+            return Err(BadDefinition::Shape(
+                "a value can neither be nor hold a scheduled_ placeholder; write that in the job itself",
+            ));
+        }
         self.resolve_leaving(&Plan::VALUES).map(|(_, spec)| spec)
     }
 

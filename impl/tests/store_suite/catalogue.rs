@@ -133,6 +133,7 @@ pub fn fire_is_applied_whole_or_not_at_all(maker: &Maker) {
         cursor: NOW,
         next: Some(at(3)),
         owed_until: NOW,
+        fired_at: NOW,
         paused_at: None,
         skip: None,
     };

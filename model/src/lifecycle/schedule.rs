@@ -22,6 +22,8 @@ pub struct Schedule {
     pub next: Option<Timestamp>,
     /// The instants up to this time are each to get a job, in turn.
     pub owed_until: Timestamp,
+    /// When its last job was inserted.
+    pub fired_at: Timestamp,
     pub paused_at: Option<Timestamp>,
     /// The latest, for as long as it may grow. The store keeps each for longer.
     pub skip: Option<Skip>,

@@ -109,6 +109,6 @@ pub enum Refusal {
     NoSuchSchedule,
     #[error("a different schedule has this name; update it, or use another name")]
     ScheduleExists,
-    #[error("the schedule would never fire: it has no instant from now on")]
+    #[error("the schedule would never fire: it has no instant from now on, or none before its end")]
     NeverFires,
 }

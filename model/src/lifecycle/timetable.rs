@@ -14,6 +14,9 @@ use super::{Name, Timestamp};
 /// Built in, so that no file is read and every node has the same.
 static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
 
+/// A century of changes of offset. What does not fire by then never does.
+const TRANSITIONS_MAX: u32 = 200;
+
 /// When a schedule falls due, as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct When {
@@ -151,9 +154,19 @@ impl Timetable<'_> {
         let whole =
             jiff::Timestamp::from_second(time.as_microsecond().div_euclid(1_000_000)).ok()?;
         if cron.determine_job_type() != JobType::FixedTime {
-            let next =
-                cron.find_next_occurrence(&whole.to_zoned_datetime(self.zone.clone()), false);
-            return next.ok().map(|next| next.timestamp());
+            // One stretch of constant offset at a time. The crate would try a gap second by second.
+            let (mut from, mut is_included) = (whole, false);
+            for _ in 0..TRANSITIONS_MAX {
+                let offset = self.zone.to_offset(from);
+                let local =
+                    cron.find_next_occurrence(&offset.to_datetime(from), is_included).ok()?;
+                let next = offset.to_timestamp(local).ok()?;
+                match self.zone.following(from).next().map(|change| change.timestamp()) {
+                    Some(change) if change <= next => (from, is_included) = (change, true),
+                    _ => return Some(next),
+                }
+            }
+            return None;
         }
         // The crate would drop a time whose gap ends on a day that the expression does not name.
         let mut local = self.zone.to_datetime(whole);

@@ -14,6 +14,9 @@ use crate::lifecycle::{
     Version,
 };
 
+/// An instant that no node looked at for longer than this came in an outage. A job that is live on
+/// record may have ended in it too, so that is no reason to skip the instant.
+const PROMPT: Duration = Duration::from_secs(1);
 /// How late an instant may fire without counting as missed.
 const ON_TIME: Duration = Duration::from_secs(10);
 
@@ -84,6 +87,7 @@ fn add(name: &Name, plan: &Arc<Plan>, cx: &Context) -> Option<Next> {
         cursor: now,
         next,
         owed_until: now,
+        fired_at: now,
         paused_at: None,
         skip: None,
     };
@@ -138,12 +142,13 @@ fn fire<P: Protocol + ?Sized>(
     let (plan, timetable) = (&stored.plan, stored.plan.when.timetable().ok()?);
     let (mut schedule, is_owed) = (stored.clone(), first <= stored.owed_until);
     let latest = *timetable.last(1, stored.cursor, now).back()?;
+    let is_prompt = now <= first.max(stored.fired_at) + PROMPT;
     let verdict = match (plan.overlap, plan.missed) {
-        (Overlap::Queue, _) if has_live_job => {
+        (Overlap::Queue, _) if has_live_job && (is_prompt || is_owed) => {
             (latest > stored.owed_until).then_some((Plan::QUEUE_MAX, SkipReason::Overlap))
         }
         _ if is_owed => None,
-        (Overlap::Skip, _) if has_live_job => Some((0, SkipReason::Overlap)),
+        (Overlap::Skip, _) if has_live_job && is_prompt => Some((0, SkipReason::Overlap)),
         (_, Missed::All(bound)) => Some((bound, SkipReason::Missed)),
         (_, Missed::None) if latest + ON_TIME < now => Some((0, SkipReason::Missed)),
         _ => Some((1, SkipReason::Missed)),
@@ -167,6 +172,7 @@ fn fire<P: Protocol + ?Sized>(
     Some(match schedule.next.filter(may_fire) {
         Some(instant) => {
             (schedule.cursor, schedule.next) = (instant, timetable.next_after(instant));
+            schedule.fired_at = now;
             schedule.skip.take_if(|_| !has_skipped);
             let (key, spec) = schedule.job_at(instant, &timetable);
             protocol.fire(schedule, moves::new_job(key, Arc::new(spec), cx.now), cx)
