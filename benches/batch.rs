@@ -1,4 +1,4 @@
-//! Batch jobs of handlers that do nothing, on an SQLite file with its default durability.
+//! Batch jobs and applications of handlers that do nothing, on an SQLite file with its default durability.
 
 use std::time::{Duration, Instant};
 
@@ -65,6 +65,32 @@ async fn time(step: Step) -> Duration {
     began.elapsed()
 }
 
+/// From a restart to the end, for an application that had submitted so many jobs and then failed.
+async fn recovery(jobs: u32) -> Duration {
+    let folder = tempfile::tempdir().unwrap();
+    let driver = move |driver: JobContext| async move {
+        for name in 0..jobs {
+            driver.run(name.to_string(), Spec::new("nothing", "")).await?;
+        }
+        if driver.attempt().number == 1 { Err("once".into()) } else { Ok(()) }
+    };
+    let manager = Manager::builder(SqliteStore::open(folder.path().join("jobs.db")).unwrap());
+    let manager = manager
+        .handler("nothing", async |_| Ok(()))
+        .handler("driver", driver)
+        .start()
+        .await
+        .unwrap();
+    let id = manager.submit(Spec::new("driver", "").into_application()).await.unwrap().id;
+    let (failed, began) = (manager.wait(id).await.unwrap(), Instant::now());
+    manager.restart(failed.latest_id()).await.unwrap();
+    assert_eq!(
+        manager.wait_until(id, jobproof_manager::Job::is_clean).await.unwrap().status(),
+        Status::Succeeded
+    );
+    began.elapsed()
+}
+
 fn batches(criterion: &mut Criterion) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let mut group = criterion.benchmark_group("batch");
@@ -92,5 +118,13 @@ fn batches(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, batches);
+/// Setting an application up takes far longer than recovering it, so each is timed once.
+fn applications(_: &mut Criterion) {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    for jobs in [2_500, 10_000] {
+        println!("application/recovery/{jobs}: {:.2?}", runtime.block_on(recovery(jobs)));
+    }
+}
+
+criterion_group!(benches, batches, applications);
 criterion_main!(benches);

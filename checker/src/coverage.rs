@@ -62,6 +62,13 @@ pub enum Landmark {
     /// A fire and a pause are both about to be written.
     FireRacesPause,
     Dropped,
+    FailedOver,
+    Suspended,
+    /// A later attempt of the driver claims a live job.
+    Claimed,
+    Unclaimed,
+    /// A driver that has ended is about to submit or claim.
+    SupersededDriver,
 }
 
 impl Landmark {
@@ -91,6 +98,18 @@ impl Landmark {
                 SkippedByEdit,
                 FireRacesPause,
                 Dropped,
+            ],
+            Model::Application => &[
+                Succeeded,
+                Failed,
+                Stopped,
+                Restarted,
+                Expired,
+                FailedOver,
+                Suspended,
+                Claimed,
+                Unclaimed,
+                SupersededDriver,
             ],
             Model::Batch => &[
                 Succeeded,

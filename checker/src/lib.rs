@@ -1,6 +1,6 @@
 //! Explores every interleaving of the protocol machines that a node runs, within stated bounds.
 //!
-//! Single jobs, batch jobs and schedules are separate models. Safety is judged at every step and liveness over
+//! Single jobs, batch jobs, schedules and applications are separate models. Safety is judged at every step and liveness over
 //! the whole graph, both by the monitors that the simulator uses.
 
 mod broken;
@@ -94,7 +94,9 @@ impl Check {
         use Fault::*;
         match self.model {
             Model::Job => Self::stand_in(fault) == Some(fault),
-            Model::Batch => matches!(fault, Dropped | ReplyLost | Late | Crash | Vanish),
+            Model::Batch | Model::Application => {
+                matches!(fault, Dropped | ReplyLost | Late | Crash | Vanish)
+            }
             Model::Schedule => matches!(fault, Dropped | ReplyLost | Late | Crash),
         }
     }
@@ -104,7 +106,7 @@ impl Check {
     pub fn refute(&self, guarantee: Guarantee) -> Option<Counterexample> {
         let shortest = match self.model {
             Model::Job => counterexample::shortest::<job::Rules>,
-            Model::Batch => counterexample::shortest::<family::Rules>,
+            Model::Batch | Model::Application => counterexample::shortest::<family::Rules>,
             Model::Schedule => counterexample::shortest::<schedule::Rules>,
         };
         shortest(self, guarantee, Verdict::Broken, Arc::default())
@@ -129,7 +131,7 @@ impl Check {
         assert!(self.is_modelled(), "the {} model has a held executor", self.model);
         match self.model {
             Model::Job => self.run_in::<job::Rules>(),
-            Model::Batch => self.run_in::<family::Rules>(),
+            Model::Batch | Model::Application => self.run_in::<family::Rules>(),
             Model::Schedule => self.run_in::<schedule::Rules>(),
         }
     }

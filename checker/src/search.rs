@@ -166,7 +166,7 @@ impl<S: Space> Model for Search<S> {
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        let monitors: [_; Guarantee::VARIANTS.len()] = conditions!(holds: 0 1 2 3 4 5 6 7);
+        let monitors: [_; Guarantee::VARIANTS.len()] = conditions!(holds: 0 1 2 3 4 5 6 7 8);
         let landmarks =
             conditions!(reaches: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24);
         let always =

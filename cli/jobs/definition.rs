@@ -31,6 +31,9 @@ pub struct JobFlags {
     /// Retry a lost attempt too, although it may have done its work
     #[arg(long)]
     retry_lost: bool,
+    /// The command is a driver: inside it, `run --name N` submits job N once, however often it runs
+    #[arg(long)]
+    application: bool,
     /// The wait before the first retry, which then doubles [default: 1s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     backoff: Option<Duration>,
@@ -138,6 +141,7 @@ impl JobFlags {
             pool: self.pool,
             retries: self.retries,
             retry_lost: self.retry_lost.then_some(true),
+            application: self.application.then_some(true),
             backoff: self.backoff,
             timeout: self.timeout,
             grace: self.grace,

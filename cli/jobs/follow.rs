@@ -117,6 +117,10 @@ pub async fn follow(
     let mut attempt = job.latest_id();
     while read_output(client, &job, attempt.number, true, &mut |piece| sink.write(piece)).await? {
         job = client.job(attempt.job).await?;
+        // An application ends only after its jobs.
+        if job.latest_id() == attempt && !job.status.has_ended() {
+            job = client.wait(job.id).await?;
+        }
         if job.latest_id() == attempt {
             return Ok(Some(job));
         }

@@ -215,7 +215,7 @@ async fn submit(
     output: Output,
 ) -> Result<Exit, Failure> {
     let job = client.submit(&job.job(template)?).await?;
-    if job.status.has_ended() && !wait {
+    if job.status.has_ended() && !wait && job.parent.is_none() {
         remark(format!("nothing new runs for this key: {}", show::summary(&job)));
     } else if job.reason.is_some() && !job.status.has_ended() {
         remark(show::summary(&job));

@@ -34,9 +34,14 @@ pub fn outcome(attempt: &AttemptView) -> String {
 pub fn summary(job: &JobView) -> String {
     match (job.status, &job.reason) {
         (Status::Abandoned, _) => format!("job {} is abandoned", job.id),
-        (status, Some(obstacle)) if !status.has_ended() => {
-            format!("job {} is {status}: {obstacle}", job.id)
+        (_, Some(obstacle)) if !job.latest().status.has_ended() => {
+            format!("job {} is {}: {obstacle}", job.id, job.status)
         }
+        (status, _) if status != job.latest().status => format!(
+            "job {} is {status}: its driver {}, and its jobs have not all ended",
+            job.id,
+            outcome(job.latest())
+        ),
         (Status::Queued, _) if let [.., last, _] = &job.attempts[..] => {
             format!("job {} is queued, after attempt {} {}", job.id, last.number, outcome(last))
         }
@@ -78,7 +83,7 @@ pub fn job(job: &JobView) -> String {
         [time(happening.at), happening.attempt.to_string(), happening.what.clone(), node, why]
     });
     let heading = ["WHEN", "ATTEMPT", "WHAT", "NODE", "WHY"].map(String::from);
-    let steps = (!job.steps.is_empty()).then(|| tree::draw(job));
+    let steps = (!job.steps.is_empty() || !job.children.is_empty()).then(|| tree::draw(job));
     let parts = [
         Some(summary(job)),
         Some(table(facts)),

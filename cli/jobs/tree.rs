@@ -1,4 +1,4 @@
-//! The steps and partitions of a batch job, drawn with their progress.
+//! The steps and partitions of a batch job, or the jobs of an application, drawn with their progress.
 
 use std::collections::BTreeMap;
 
@@ -12,11 +12,18 @@ const PARTITIONS_SHOWN_MAX: usize = 16;
 const CHECKPOINT_CHARS_MAX: usize = 40;
 
 pub fn draw(job: &JobView) -> String {
+    if job.application {
+        let rows = job
+            .children
+            .iter()
+            .map(|child| row(printable(child.name.as_deref().unwrap_or_default()), child));
+        return table([heading("NAME")].into_iter().chain(rows));
+    }
     let mut by_step: BTreeMap<&str, Vec<&JobView>> = BTreeMap::new();
     for child in &job.children {
         by_step.entry(child.name.as_deref().unwrap_or_default()).or_default().push(child);
     }
-    let mut rows = vec![["STEP", "JOB", "STATUS", "ATTEMPTS", "PROGRESS"].map(String::from)];
+    let mut rows = vec![heading("STEP")];
     for step in &job.steps {
         let mut children = by_step.remove(step.name.as_str()).unwrap_or_default();
         let Some(partitions) = step.partitions.filter(|_| !children.is_empty()) else {
@@ -44,6 +51,10 @@ pub fn draw(job: &JobView) -> String {
         rows.extend((more > 0).then(|| bare(format!("└─ {more} more"), "", String::new())));
     }
     table(rows)
+}
+
+fn heading(first: &str) -> [String; 5] {
+    [first, "JOB", "STATUS", "ATTEMPTS", "PROGRESS"].map(String::from)
 }
 
 fn bare(label: String, status: &str, progress: String) -> [String; 5] {

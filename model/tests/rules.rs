@@ -1,4 +1,4 @@
-//! Each rule about checkpoints, children and schedules, with a history that breaks it and nothing else.
+//! Each rule about checkpoints, children, applications and schedules, with a history that breaks it and nothing else.
 
 use jobproof_model::guarantees::Event::{self, *};
 use jobproof_model::guarantees::{ChildId, Ledger};
@@ -73,6 +73,36 @@ fn rerun_that_a_restart_leaves_out_is_caught() {
         &[ChildEnrolled(SECOND), Restarted, ChildLaunched(SECOND)],
         "before the last had completed",
     );
+}
+
+#[test]
+fn each_rule_about_applications_can_be_broken() {
+    let claim = |by| Claimed { child: FIRST, by };
+    let opening =
+        [REGISTERED, IsApplication, shows(1, Shown::Starting), ChildEnrolled(FIRST), claim(1)];
+    let (failed, done) = (shows(1, Shown::Failed), child(Shown::Succeeded));
+    let clean = ChildShown {
+        child: FIRST,
+        status: Shown::Succeeded,
+        has_users_stop: false,
+        is_clean: true,
+    };
+    let stopped = [StopRequested { force: false }, StopAcknowledged { attempt: 1 }];
+    for (events, words) in [
+        (vec![done, ChildEnrolled(FIRST)], "a second run"),
+        ([&stopped[..], &[ChildLaunched(FIRST)]].concat(), "application's stop"),
+        ([&stopped[..], &[Quiet]].concat(), "the application goes on"),
+        (vec![child(Shown::Running), failed, Quiet], "the application never does"),
+        (vec![done, failed, ApplicationEnded, Quiet], "application is never cleaned"),
+        (vec![Removed], "application was deleted"),
+        (vec![failed, ApplicationEnded], "before its driver and its jobs"),
+        (vec![failed, claim(1)], "a driver that had ended"),
+        (vec![failed, shows(2, Shown::Starting), ChildLaunched(FIRST)], "no live driver"),
+        (vec![clean], "before its application had ended"),
+        (vec![done, failed, ApplicationEnded, ApplicationCleaned], "clean before its jobs"),
+    ] {
+        assert_last_breaks(&opening, &events, words);
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ use strum::VariantArray;
 
 use crate::StoreKind;
 use crate::run::{Happening, Host, Late, LateCall, Message, Simulation};
-use crate::scenario::{Action, Fate, Line, NodeName, Scenario, Step, Story};
+use crate::scenario::{Action, Fate, Line, NodeName, Scenario, Step, Story, enlist};
 use crate::scene::{checkpoint, profile};
 
 /// What a replay showed.
@@ -206,6 +206,7 @@ impl<'a> Player<'a> {
             Action::Pause => edit(Edit::Pause),
             Action::Resume => edit(Edit::Resume),
             Action::DropSchedule => edit(Edit::Drop),
+            Action::Enlist => enlist(attempt()?, step.number),
             Action::Tick => Task::Fire(step.job.clone()),
             Action::Restart => Task::restart(attempt()?),
             Action::Abandon => Task::Abandon(job()?),

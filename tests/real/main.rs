@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod api;
+mod applications;
 mod batches;
 mod chaos;
 mod commands;

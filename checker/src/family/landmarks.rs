@@ -42,6 +42,24 @@ impl World {
             Landmark::SupersededCheckpoint => doing(
                 &|m| matches!(m.task, Task::Checkpoint(id, _) if self.record(id).is_some_and(Job::has_ended)),
             ),
+            Landmark::FailedOver => {
+                status == Status::Succeeded && latest.origin == Origin::Failover
+            }
+            Landmark::Suspended => some_child(&|child| child.status() == Status::Suspended),
+            Landmark::Claimed => doing(&|m| {
+                m.task.is_request()
+                    && m.stage.written().any(|job| {
+                        job.id.0 > 1 && job.attempts.len() == 1 && job.latest().under > Some(1)
+                    })
+            }),
+            Landmark::Unclaimed => some_child(&|child| {
+                child.status() == Status::Failed
+                    && child.latest().stop.as_ref().is_some_and(|stop| stop.cause.is_some())
+            }),
+            Landmark::SupersededDriver => doing(&|m| {
+                matches!(m.stage, Stage::Enlisting(..))
+                    && root.attempt(m.task.attempt()).is_some_and(|driver| driver.end.is_some())
+            }),
             _ => false,
         }
     }

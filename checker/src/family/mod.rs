@@ -1,5 +1,5 @@
-//! The model of a batch job: a parent and its children on a `held` executor, a few nodes with one
-//! task each, and one request at a time. Times are left to the model of one job.
+//! The models of a batch job and of an application: a parent and its children on a `held` executor,
+//! a few nodes with one task each, and one request at a time. Times are left to the model of one job.
 
 mod landmarks;
 mod moves;
@@ -8,6 +8,7 @@ mod world;
 
 use std::sync::Arc;
 
+use jobproof_model::designs::Model;
 use jobproof_model::guarantees::{Breach, Event, Guarantee};
 use jobproof_model::lifecycle::ExecutorKind;
 use jobproof_model::protocol::{Profile, Task};
@@ -46,6 +47,8 @@ enum Theme {
     Timeouts,
     /// One step, which commits checkpoints. Users stop, force and restart at any time.
     Checkpoints,
+    /// A driver asks for two jobs, and may be killed. Users stop the application and restart it.
+    Application,
 }
 
 pub(crate) type State = Fingerprinted<World>;
@@ -198,6 +201,10 @@ impl Space for Rules {
             ),
             (Theme::Restarts, Policy { steps, ..Policy::default() }),
         ];
+        let application =
+            vec![(Theme::Application, Policy { application: true, ..Policy::default() })];
+        let policies =
+            if check.model == Model::Application { application } else { policies.into() };
         let policies =
             policies.into_iter().map(|(theme, policy)| Themed { theme, policy }).collect();
         Self { check, executors: [scene::profile(ExecutorKind::Held)], policies }

@@ -1,9 +1,10 @@
 //! Everything that can happen next to a parent and its children.
 
+use jobproof_model::designs::Model;
 use jobproof_model::lifecycle::{Job, Outcome, Status};
 use jobproof_model::protocol::{Call, Machine, Purpose, Stage, StoreCall, Task};
 use jobproof_sim::Fault;
-use jobproof_sim::scenario::Fate;
+use jobproof_sim::scenario::{Fate, enlist};
 use jobproof_sim::scene::{State, checkpoint};
 
 use super::world::{Move, World, member_of};
@@ -41,12 +42,30 @@ impl World {
             for (index, execution) in scene.executions.iter().enumerate() {
                 let end = |outcome| Move::End { member, index, outcome };
                 let outcomes: &[Outcome] = match execution.state {
+                    // A driver that is stopped from outside has been killed, and fails over.
+                    State::Running
+                        if member == 0
+                            && execution.attempt.number < rules.check.attempts.into() =>
+                    {
+                        &[Outcome::Succeeded, Outcome::Failed, Outcome::Stopped]
+                    }
+                    // How an application's job ends is of no concern to the application, so one of them only succeeds.
+                    State::Running if member > 1 && rules.check.model == Model::Application => {
+                        &[Outcome::Succeeded]
+                    }
+                    State::Stopping if rules.check.model == Model::Application => {
+                        &[Outcome::Stopped]
+                    }
                     State::Running => &[Outcome::Succeeded, Outcome::Failed],
                     State::Stopping => &[Outcome::Stopped, Outcome::Succeeded, Outcome::Failed],
                     State::Inert | State::Ended(_) => &[],
                 };
                 found.extend(outcomes.iter().map(|&outcome| (end(Some(outcome)), None)));
-                found.extend(execution.runs().then(|| (end(None), Some(Fault::Vanish))));
+                found.extend(
+                    (execution.runs()
+                        && (member > 0 || execution.attempt.number < rules.check.attempts.into()))
+                    .then(|| (end(None), Some(Fault::Vanish))),
+                );
             }
         }
         found
@@ -79,7 +98,10 @@ impl World {
 
     /// What a node does unasked, apart from retention: each with whether its deadline seems due.
     pub fn duties(&self) -> impl Iterator<Item = (Task, bool)> {
-        let dirty = self.records().flat_map(Job::numbered).filter(|(_, attempt)| !attempt.clean);
+        let dirty = self.records().flat_map(Job::numbered).filter(|(id, attempt)| {
+            !attempt.clean
+                || self.root().is_some_and(|root| root.is_winding_up() && root.latest_id() == *id)
+        });
         let drives = dirty.flat_map(|(id, attempt)| {
             let has_deadline = attempt.launch.is_some() && attempt.due.is_some();
             [Some((Task::Drive(id), false)), has_deadline.then_some((Task::Drive(id), true))]
@@ -102,6 +124,19 @@ impl World {
                 tasks.extend(self.records().nth(2).and_then(|child| stop(child, false)))
             }
             Theme::Timeouts => {}
+            Theme::Application => {
+                // The second job is asked for only once there is a first. A design that removes
+                // jobs gets room for one more.
+                let numbers = 1..=self.members.len().min(2) as u32;
+                let drivers = self.members[0]
+                    .scene
+                    .executions
+                    .iter()
+                    .filter(|e| e.runs() && self.members.len() < 4);
+                tasks.extend(drivers.flat_map(|driver| {
+                    numbers.clone().map(|number| enlist(driver.attempt, number))
+                }));
+            }
             Theme::Restarts => tasks.extend(stop(root, true).filter(|_| is_last)),
             Theme::Checkpoints => {
                 tasks.extend(stop(root, true));
@@ -123,7 +158,8 @@ impl World {
                 }
             }
         }
-        let may_restart = matches!(theme, Theme::Restarts | Theme::Checkpoints) && !is_last;
+        let may_restart =
+            matches!(theme, Theme::Restarts | Theme::Checkpoints | Theme::Application) && !is_last;
         if may_restart && matches!(root.status(), Status::Failed | Status::Stopped | Status::Lost) {
             tasks.push(Task::restart(root.latest_id()));
         }
@@ -138,8 +174,13 @@ impl World {
         let Some(machine) = &self.machines[node] else { return true };
         let may_pause = match &machine.stage {
             Stage::Starting(..) | Stage::Enrolling(..) | Stage::Cancelling(..) => true,
-            Stage::Gathering(job, ..) => !job.latest().is_open() && !job.has_ended(),
-            Stage::Writing(job, Purpose::Status) => job.spec.steps.is_some(),
+            Stage::Enlisting(..) => return true,
+            Stage::Gathering(job, ..) => {
+                job.spec.steps.is_some() && !job.latest().is_open() && !job.has_ended()
+            }
+            Stage::Writing(job, Purpose::Status) => {
+                job.spec.steps.is_some() || job.spec.is_application && job.has_ended()
+            }
             _ => false,
         };
         may_pause

@@ -106,7 +106,10 @@ impl World {
             self.machines.iter_mut().flatten().chain(self.late.iter_mut().map(|(_, late)| late))
         {
             machine.stage.job_mut().into_iter().for_each(&mut visit);
-            if let Stage::Enrolling(_, writes) | Stage::Cancelling(_, writes) = &mut machine.stage {
+            if let Stage::Enrolling(_, writes)
+            | Stage::Cancelling(_, writes)
+            | Stage::Enlisting(_, writes) = &mut machine.stage
+            {
                 for write in writes {
                     if let Write::Update(job) = write {
                         visit(job);

@@ -296,8 +296,10 @@ impl World {
                 checkpoints: stored(id).checkpoints_with(&next).unwrap_or_default(),
                 ..stored(id).clone()
             },
-            Write::Delete(..) => {
-                for member in 0..self.members.len() {
+            Write::Delete(id, _) => {
+                for member in
+                    (0..self.members.len()).filter(|&member| [0, member].contains(&member_of(id)))
+                {
                     let old = self.members[member].record.take();
                     self.watch(member, effects, |scene, log| {
                         scene.record_changed(old.as_ref(), None, log)

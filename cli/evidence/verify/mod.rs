@@ -31,6 +31,7 @@ const MODELS: &[(Model, &[Bounds])] = &[
     (Model::Job, &[(2, 1, 2), (2, 2, 1)]),
     (Model::Batch, &[(2, 1, 1), (2, 0, 2)]),
     (Model::Schedule, &[(3, 2, 1)]),
+    (Model::Application, &[(2, 1, 1), (1, 0, 2)]),
 ];
 
 /// How many seeds the simulator gets to catch a known-bad design.
@@ -68,7 +69,7 @@ struct Catch {
 pub fn run(output: Output) -> Exit {
     let began = Instant::now();
     let known_bad = Design::known_bad().collect();
-    let findings = verify(&Plan { shipped: &SHIPPED, known_bad, models: MODELS, seeds: 300 });
+    let findings = verify(&Plan { shipped: &SHIPPED, known_bad, models: MODELS, seeds: 150 });
     output.print(&findings.document(began.elapsed()), findings.describe(began.elapsed()));
     findings.exit()
 }

@@ -51,6 +51,8 @@ pub struct Definition {
     #[serde(default, with = "humantime_serde")]
     #[cfg_attr(feature = "http", schema(value_type = Option<String>, example = "10s"))]
     pub grace: Option<Duration>,
+    /// Its command is a driver, which submits named jobs and can be run again to recover them.
+    pub application: Option<bool>,
     /// True unless given.
     pub restartable: Option<bool>,
     pub steps: Option<Vec<StepDefinition>>,
@@ -98,6 +100,7 @@ impl Definition {
             grace: self.grace.or(base.grace),
             restartable: self.restartable.or(base.restartable),
             steps: self.steps.or(base.steps),
+            application: self.application.or(base.application),
         }
     }
 
@@ -184,6 +187,7 @@ impl Definition {
             Some(steps) => Spec::batch(steps?),
             None => self.take_work(filler)?,
         };
+        let plain = if self.application == Some(true) { plain.into_application() } else { plain };
         let mut label = |text: Option<String>| text.map(|text| filler.fill(&text)).transpose();
         let (key, name) = (label(self.key)?, label(self.name)?);
         let retry_lost = self.retry_lost.unwrap_or_default();
@@ -285,6 +289,7 @@ pub fn differences(a: &Spec, b: &Spec) -> Vec<&'static str> {
         ("timeout", a.timeout != b.timeout),
         ("grace", a.grace != b.grace),
         ("restartable", a.restartable != b.restartable),
+        ("application", a.is_application != b.is_application),
         ("steps", a.steps != b.steps),
     ];
     work.into_iter().chain(rest).filter_map(|(part, differs)| differs.then_some(part)).collect()

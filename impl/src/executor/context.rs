@@ -3,14 +3,16 @@
 use std::sync::{Arc, OnceLock};
 
 use jobproof_model::lifecycle::{
-    AttemptId, Checkpoint, Counts, InvalidSpec, Name, Partition, Values,
+    AttemptId, Checkpoint, Counts, InvalidSpec, Job, Name, Partition, Spec, Values,
 };
+use jobproof_model::protocol::Task;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Saver, Work};
+use super::Work;
 use crate::Error;
+use crate::runtime::Link;
 use crate::store::StoreError;
 
 /// What a handler knows of the attempt that it runs.
@@ -21,7 +23,7 @@ pub struct JobContext {
     pub(super) stop: CancellationToken,
     /// What the attempt leaves for its result to carry.
     pub(crate) state: Arc<OnceLock<Name>>,
-    saver: Saver,
+    link: Link,
     /// The number of the last checkpoint, and the next if its caller has stopped waiting for it.
     saved: Arc<Mutex<(u64, Option<Checkpoint>)>>,
 }
@@ -32,13 +34,13 @@ pub struct JobContext {
 pub struct Stopped;
 
 impl JobContext {
-    pub(super) fn new(attempt: AttemptId, work: Work, saver: Saver) -> Self {
+    pub(super) fn new(attempt: AttemptId, work: Work, link: Link) -> Self {
         Self {
             attempt,
             work,
             stop: CancellationToken::new(),
             state: Arc::default(),
-            saver,
+            link,
             saved: Arc::default(),
         }
     }
@@ -80,6 +82,24 @@ impl JobContext {
         self.save(Some(value.into()), None).await
     }
 
+    /// For the driver of an application: submits its job with this name, claims it if it is
+    /// suspended, or returns it as it ended. It rides out failures of the store.
+    pub async fn submit(&self, name: impl Into<Name>, spec: Spec) -> Result<Job, Error> {
+        let spec = Arc::new(Spec { name: Some(name.into()), ..spec });
+        loop {
+            match self.link.enlist(self.attempt, spec.clone()).await {
+                Err(Error::Store(StoreError::Failed(_))) => {}
+                job => return job,
+            }
+        }
+    }
+
+    /// Like [`JobContext::submit`], and then waits until the job has ended, however it does.
+    pub async fn run(&self, name: impl Into<Name>, spec: Spec) -> Result<Job, Error> {
+        let id = self.submit(name, spec).await?.id;
+        self.link.watch(id, || self.link.job(id), Job::has_ended).await
+    }
+
     pub(crate) async fn save(
         &self,
         value: Option<String>,
@@ -100,8 +120,8 @@ impl JobContext {
         (last, next): &mut (u64, Option<Checkpoint>),
     ) -> Result<(), Error> {
         while let Some(checkpoint) = next.clone() {
-            match (self.saver)(self.attempt.job, checkpoint).await {
-                Ok(()) => (*last, *next) = (*last + 1, None),
+            match self.link.request(Task::Checkpoint(self.attempt.job, checkpoint)).await {
+                Ok(_) => (*last, *next) = (*last + 1, None),
                 Err(Error::Store(StoreError::Failed(_))) => {}
                 Err(error) => return Err(error),
             }

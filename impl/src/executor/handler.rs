@@ -86,6 +86,7 @@ async fn run(function: Function, context: JobContext) -> Progress {
         outcome,
         exit_code: None,
         message,
+        signal: None,
         state: state.get().cloned(),
     };
     let work = AssertUnwindSafe(async { function(context).await }).catch_unwind();
@@ -123,7 +124,7 @@ impl Executor for Handler {
     }
 
     async fn prepare(&self, attempt: AttemptId, work: Work) -> Result<Created, CouldNotAsk> {
-        let context = JobContext::new(attempt, work, self.host.saver.clone());
+        let context = JobContext::new(attempt, work, self.host.requests.clone());
         let entry =
             Entry { context, seen: watch::Sender::new(Progress::Pending.into()), task: None };
         // Not a counter: two nodes that race for an attempt must not have the same handle.

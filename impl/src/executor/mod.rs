@@ -9,14 +9,14 @@ pub mod suite;
 use std::sync::Arc;
 
 pub use async_trait::async_trait;
-use futures_util::future::BoxFuture;
+use jobproof_model::lifecycle::Plan;
 pub use jobproof_model::lifecycle::{AttemptId, ExecutorKind, Handle, Name, Outcome, Site, Timing};
-use jobproof_model::lifecycle::{Checkpoint, JobId, Plan};
 use jobproof_model::protocol::{ExecutorCall, Operation, Reply};
 pub use jobproof_model::protocol::{Observation, Profile, Progress, Work};
 
 use crate::credential::Identity;
 use crate::log::Chunk;
+use crate::runtime::Link;
 
 /// The executor gave no answer. The call may have taken effect, or may yet.
 pub type CouldNotAsk = Box<dyn std::error::Error + Send + Sync>;
@@ -33,15 +33,12 @@ pub enum Created {
 /// waits.
 pub type News = Arc<dyn Fn(AttemptId) + Send + Sync>;
 
-/// Commits a checkpoint through the node, for an execution that lives in it.
-pub type Saver =
-    Arc<dyn Fn(JobId, Checkpoint) -> BoxFuture<'static, Result<(), crate::Error>> + Send + Sync>;
-
 /// What an executor is told of the node that has it.
 #[derive(Clone)]
 pub struct Host {
     pub news: News,
-    pub saver: Saver,
+    /// For an execution that lives in the node.
+    pub(crate) requests: Link,
     pub store: Identity,
     /// How much of the end of an attempt's log is kept.
     pub log_bytes_max: u64,
@@ -50,11 +47,11 @@ pub struct Host {
 impl Host {
     pub const LOG_BYTES_DEFAULT: u64 = 16 << 20;
 
-    /// A host for tests, which has a store of its own and ignores news and checkpoints.
+    /// A host for tests, which has a store of its own and ignores news.
     pub fn detached() -> Self {
         Self {
             news: Arc::new(drop),
-            saver: Arc::new(|_, _| Box::pin(async { Ok(()) })),
+            requests: Link::nowhere(),
             store: Identity::random(),
             log_bytes_max: Self::LOG_BYTES_DEFAULT,
         }

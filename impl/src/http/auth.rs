@@ -27,16 +27,19 @@ impl Caller {
         }
     }
 
-    pub fn check_reach(self, job: JobId) -> Result<(), ApiError> {
+    pub async fn check_reach(self, api: &Api, job: JobId) -> Result<(), ApiError> {
         match self {
-            Self::Attempt(attempt) if attempt.job != job => Err(out_of_reach()),
+            Self::Attempt(attempt) if attempt.job != job => {
+                let place = api.manager().job(job).await?.spec.place;
+                place.filter(|place| place.parent == attempt.job).map(drop).ok_or_else(out_of_reach)
+            }
             _ => Ok(()),
         }
     }
 }
 
 fn out_of_reach() -> ApiError {
-    Code::Forbidden.because("a job's credential reaches only that job")
+    Code::Forbidden.because("a job's credential reaches only that job and its children")
 }
 
 impl FromRequestParts<Api> for Caller {

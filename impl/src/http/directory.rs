@@ -66,16 +66,21 @@ impl Directory {
     }
 
     /// A stop of the parent shows on a live child at once, though it takes a moment to pass it on.
+    /// So does the end of the driver that had claimed it.
     pub fn view_under(&self, child: &Job, parent: &Job) -> JobView {
         let mut view = self.view(child);
         let under = child.parent().and_then(|id| parent.attempt(id.number));
-        if !child.has_ended() && under.is_some_and(|under| under.stop.is_some()) {
-            view.status = Status::Stopping;
-            view.attempts
-                .last_mut()
-                .into_iter()
-                .for_each(|latest| latest.status = Status::Stopping);
-        }
+        view.status = match child.status() {
+            status if status.has_ended() || status == Status::Stopping => return view,
+            _ if under.is_some_and(|under| under.stop.is_some()) => Status::Stopping,
+            _ if child.parent() != Some(parent.latest_id()) => Status::Suspended,
+            status => status,
+        };
+        view.attempts
+            .iter_mut()
+            .next_back()
+            .into_iter()
+            .for_each(|latest| latest.status = view.status);
         view
     }
 
@@ -114,6 +119,7 @@ impl Directory {
             timeout: spec.timeout,
             grace: spec.grace,
             restartable: spec.restartable,
+            application: spec.is_application,
             checkpoint: job.checkpoints.last().and_then(|last| last.value.clone()),
             steps: spec
                 .steps
@@ -166,7 +172,7 @@ impl Directory {
         let mut able =
             self.live.iter().filter(|offer| offer.executors.contains_key(executor)).peekable();
         match &job.latest().launch {
-            _ if job.has_ended() || job.spec.steps.is_some() => None,
+            _ if job.latest().end.is_some() || job.spec.steps.is_some() => None,
             Some(launch) => {
                 let is_reached = launch.site == Site::Node
                     || able.any(|offer| offer.executors[executor] == launch.site);

@@ -98,6 +98,7 @@ impl From<Error> for ApiError {
             Error::Refused(Refusal::CheckpointPassed) => Code::CheckpointPassed,
             Error::Refused(Refusal::NoSuchSchedule) => Code::NoSuchSchedule,
             Error::Refused(Refusal::ScheduleExists) => Code::ScheduleExists,
+            Error::Refused(Refusal::NotApplication) => Code::Forbidden,
             Error::Refused(Refusal::NeverFires) => Code::BadRequest,
             Error::Template(TemplateRefusal::Unknown) => Code::NoSuchTemplate,
             Error::Template(TemplateRefusal::Exists) => Code::TemplateExists,

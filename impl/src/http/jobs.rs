@@ -8,6 +8,7 @@ use axum::http::HeaderMap;
 use jobproof_model::lifecycle::{
     AttemptId, Checkpoint, Job, JobId, Refusal, Schedule, Spec, Status,
 };
+use jobproof_model::protocol::application;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -36,15 +37,19 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
 }
 
 /// Submits a job, and answers once it is durable. A repeated key gives the first job.
+/// With the credential of an application's driver, submits or claims its job with that `name`.
 #[utoipa::path(post, path = "/v1/jobs", request_body = Definition,
     params(("Idempotency-Key" = Option<String>, Header, description = "The key, if the definition has none")),
     responses((status = OK, body = JobView), (status = "default", body = ErrorBody)))]
 async fn submit(
-    _: Operator,
+    caller: Caller,
     State(api): State<Api>,
     headers: HeaderMap,
     Body(definition): Body<Definition>,
 ) -> Answer<JobView> {
+    if let Caller::Attempt(driver) = caller {
+        return enlist(&api, driver, definition).await;
+    }
     let fallback_key = idempotency_key(&headers)?;
     let (key, spec) = api.manager().resolve(definition).await?;
     let Some(key) = key.or(fallback_key) else {
@@ -57,13 +62,37 @@ async fn submit(
     }
 }
 
+async fn enlist(api: &Api, driver: AttemptId, definition: Definition) -> Answer<JobView> {
+    let application = api.manager().job(driver.job).await?;
+    if !application.spec.is_application {
+        return Err(Error::Refused(Refusal::NotApplication).into());
+    }
+    let spec = match api.manager().resolve(definition).await? {
+        (None, spec) if spec.name.is_some() => Arc::new(spec),
+        _ => {
+            return Err(Code::BadRequest
+                .because("inside an application a job has a name (--name), and no key"));
+        }
+    };
+    match api.manager().link().enlist(driver, spec.clone()).await {
+        Err(Error::Refused(Refusal::KeyInUse)) => {
+            Err(key_in_use(api, &application::key(&application, &spec), &spec).await)
+        }
+        job => api.view(job?).await,
+    }
+}
+
 async fn key_in_use(api: &Api, key: &str, spec: &Spec) -> ApiError {
     let Ok(first) = api.manager().job_with_key(key).await else {
         return Error::Refused(Refusal::KeyInUse).into();
     };
     let parts = differences(&first.spec, spec).join(", ");
+    let (what, text) = match (&first.spec.place, &spec.name) {
+        (Some(_), Some(name)) => ("name", name.as_str()),
+        _ => ("key", key),
+    };
     Code::KeyInUse.because(format!(
-        "job {} has the key {key:?} and differs in: {parts}; use another key",
+        "job {} has the {what} {text:?} and differs in: {parts}; use another {what}",
         first.id
     ))
 }
@@ -117,7 +146,7 @@ async fn show(
     Path(id): Path<JobId>,
     Query(query): Query<WaitQuery>,
 ) -> Answer<JobView> {
-    caller.check_reach(id)?;
+    caller.check_reach(&api, id).await?;
     let has_news =
         |job: &Job| job.has_ended() || query.version.is_some_and(|known| job.version.0 > known);
     let job =
@@ -135,7 +164,7 @@ async fn stop(
     Path(id): Path<JobId>,
     Body(request): Body<StopRequest>,
 ) -> Answer<StopAnswer> {
-    caller.check_reach(id)?;
+    caller.check_reach(&api, id).await?;
     let (result, job) = match request.force {
         true => api.manager().force_stop(id).await?,
         false => api.manager().stop(id).await?,
@@ -200,7 +229,7 @@ async fn log(
     Path(job): Path<JobId>,
     Query(query): Query<LogQuery>,
 ) -> Answer<LogPage> {
-    caller.check_reach(job)?;
+    caller.check_reach(&api, job).await?;
     let (manager, mut next) = (api.manager(), query.from);
     let attempt = match query.attempt {
         Some(number) => AttemptId { job, number },

@@ -45,7 +45,9 @@ impl Config {
             name: name.into(),
             about: Name::default(),
             executors: Vec::new(),
-            pools: BTreeMap::from([(Spec::DEFAULT_POOL.into(), Self::DEFAULT_SLOTS)]),
+            pools: [Spec::DEFAULT_POOL, Spec::APPLICATION_POOL]
+                .map(|pool| (pool.into(), Self::DEFAULT_SLOTS))
+                .into(),
             retain: Duration::from_secs(7 * 24 * 3600),
             poll_every: Duration::from_secs(1),
             observe_every: Duration::from_secs(5),

@@ -202,6 +202,12 @@ impl<P: Deref<Target: Protocol>> Node<P> {
 
     /// An attempt is its launcher's business, unless that node is silent or a stop is waiting.
     fn consider(&mut self, id: AttemptId, job: &Job) {
+        if job.is_winding_up()
+            && id == job.latest_id()
+            && self.watches.get(id).is_none_or(|watch| watch.version < job.version)
+        {
+            return self.drive(id, job.clone(), false);
+        }
         let Some(attempt) = job.attempt(id.number).filter(|attempt| !attempt.clean) else { return };
         let Some(launch) = &attempt.launch else { return };
         let is_ours = self.answers_for(launch.node);

@@ -79,6 +79,9 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         if let Some(parent) = written.parent().filter(|_| written.has_ended()) {
             self.begin(Task::Drive(parent));
         }
+        if written.is_winding_up() && self.watches.get(written.latest_id()).is_none() {
+            self.begin(Task::Drive(written.latest_id()));
+        }
         // An instant may be waiting its turn.
         if let Some(schedule) = Schedule::name_in(&written.spec).filter(|_| written.has_ended()) {
             self.wake_if_overdue(schedule);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, TryFutureExt};
 use jobproof_model::lifecycle::{Name, NodeId, check_name};
-use jobproof_model::protocol::{Jobproof, Task};
+use jobproof_model::protocol::Jobproof;
 use smol_str::ToSmolStr;
 use tokio::sync::mpsc;
 use tracing::Instrument;
@@ -134,11 +134,7 @@ impl Builder {
         let link = Link(inputs);
         let informer = link.clone();
         let news = Arc::new(move |attempt| informer.tell(Input::ExecutionChanged(attempt)));
-        let asker = link.clone();
-        let saver = Arc::new(move |job, checkpoint| {
-            asker.request(Task::Checkpoint(job, checkpoint)).map_ok(drop).boxed()
-        });
-        let host = Host { news, saver, store: identity.clone(), log_bytes_max };
+        let host = Host { news, requests: link.clone(), store: identity.clone(), log_bytes_max };
         let mut executors = BTreeMap::new();
         for mut executor in unnamed {
             executor.attach(host.clone());

@@ -54,7 +54,7 @@ impl Manager {
             .ok_or(Refusal::NoSuchJob)?)
     }
 
-    /// The steps and partitions that a batch job has so far, in order.
+    /// The steps and partitions that a batch job has so far, or the jobs of an application, in order.
     pub async fn children(&self, parent: &Job) -> Result<Vec<Job>, Error> {
         self.some_children(parent, 0, u32::MAX).await
     }
@@ -68,6 +68,7 @@ impl Manager {
     ) -> Result<Vec<Job>, Error> {
         let reached =
             parent.attempts.iter().filter_map(Attempt::cursor).map(|cursor| cursor.step + 1).max();
+        let reached = reached.or(parent.spec.is_application.then_some(1));
         let of_step = |step| {
             self.read(StoreCall::Children { parent: parent.id, which: Which::Step(step), limit })
         };
@@ -76,7 +77,7 @@ impl Manager {
             .into_iter()
             .flatten()
             .collect();
-        children.sort_by_key(|child| child.spec.place);
+        children.sort_by_key(|child| (child.spec.place, child.id));
         Ok(children)
     }
 
@@ -100,7 +101,7 @@ impl Manager {
     /// Waits until the log has something after `from`, or is complete.
     pub async fn wait_for_log(&self, attempt: AttemptId, from: u64) -> Result<LogRead, Error> {
         let has_news = |read: &LogRead| read.is_complete || !read.chunks.is_empty();
-        self.watch(attempt.job, || self.log(attempt, from), has_news).await
+        self.link().watch(attempt.job, || self.log(attempt, from), has_news).await
     }
 
     /// Every incarnation that has sent a heartbeat within the retention time.

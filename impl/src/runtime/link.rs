@@ -1,17 +1,20 @@
 //! The way into a node's loop from any task.
 
-use jobproof_model::lifecycle::JobId;
-use jobproof_model::protocol::{Answer, Task};
+use std::sync::Arc;
+
+use jobproof_model::lifecycle::{AttemptId, InvalidSpec, Job, JobId, Refusal, Spec};
+use jobproof_model::protocol::{Answer, Reply, StoreCall, Task};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 use super::Error;
 use super::event_loop::{Input, Replier};
-use crate::store::{Request, Response};
+use super::manager::job_in;
+use crate::store::{Request, Response, StoreError};
 
 /// Each input is sent at once, and not when its reply is first awaited.
 #[derive(Clone, Debug)]
-pub(super) struct Link(pub UnboundedSender<Input>);
+pub(crate) struct Link(pub(super) UnboundedSender<Input>);
 
 /// Awaits a query, and takes the one kind of response that the store gives to it.
 macro_rules! ask {
@@ -25,8 +28,46 @@ macro_rules! ask {
 pub(super) use ask;
 
 impl Link {
+    /// One to a node that has shut down.
+    pub fn nowhere() -> Self {
+        Self(tokio::sync::mpsc::unbounded_channel().0)
+    }
+
+    pub async fn job(&self, id: JobId) -> Result<Job, Error> {
+        match ask!(self, Request::Call(StoreCall::Read(id)), Reply) {
+            Reply::Record(Some(job)) => Ok(job),
+            _ => Err(Refusal::NoSuchJob.into()),
+        }
+    }
+
+    pub async fn enlist(&self, driver: AttemptId, spec: Arc<Spec>) -> Result<Job, Error> {
+        spec.check()?;
+        if spec.is_application || spec.steps.is_some() {
+            return Err(InvalidSpec::Nested.into());
+        }
+        self.request(Task::Enlist(driver, spec)).await.map(job_in)
+    }
+
+    /// Reads again whenever the job may have changed, until the result is wanted.
+    pub async fn watch<T, R: Future<Output = Result<T, Error>>>(
+        &self,
+        job: JobId,
+        read: impl Fn() -> R,
+        is_wanted: impl Fn(&T) -> bool,
+    ) -> Result<T, Error> {
+        loop {
+            let changed = self.subscribe(job);
+            match read().await {
+                Ok(seen) if !is_wanted(&seen) => {}
+                Err(Error::Store(StoreError::Failed(_))) => {}
+                result => return result,
+            }
+            changed.await;
+        }
+    }
+
     /// Once the loop has ended, there is nobody to tell.
-    pub fn tell(&self, input: Input) {
+    pub(super) fn tell(&self, input: Input) {
         let _ = self.0.send(input);
     }
 

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use jobproof_model::lifecycle::{
-    AttemptId, Checkpoint, InvalidSpec, Job, JobId, Name, NodeId, Refusal, Spec, StopResult,
-    Values, check_key,
+    AttemptId, Checkpoint, InvalidSpec, Job, JobId, Name, NodeId, Spec, StopResult, Values,
+    check_key,
 };
-use jobproof_model::protocol::{Answer, Guard, Reply, StoreCall, Task};
+use jobproof_model::protocol::{Answer, Guard, StoreCall, Task};
 use smol_str::format_smolstr;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -19,7 +19,7 @@ use super::link::Link;
 use super::{Builder, Error};
 use crate::credential::Identity;
 use crate::definition;
-use crate::store::{Request, Response, Store, StoreError};
+use crate::store::{Request, Store};
 
 /// How many submissions of one bulk are under way at once, so that other work gets its turn.
 const BULK_CHUNK: usize = 2048;
@@ -161,10 +161,7 @@ impl Manager {
 
     /// The job as the store has it now.
     pub async fn job(&self, id: JobId) -> Result<Job, Error> {
-        match self.0.link.query(Request::Call(StoreCall::Read(id))).await? {
-            Response::Reply(Reply::Record(Some(job))) => Ok(job),
-            _ => Err(Refusal::NoSuchJob.into()),
-        }
+        self.0.link.job(id).await
     }
 
     /// Waits until the job has ended, with no retry left to run.
@@ -179,7 +176,7 @@ impl Manager {
         id: JobId,
         condition: impl Fn(&Job) -> bool,
     ) -> Result<Job, Error> {
-        self.watch(id, || self.job(id), condition).await
+        self.0.link.watch(id, || self.job(id), condition).await
     }
 
     /// The attempt that a credential was given to, for as long as that attempt is live.
@@ -189,7 +186,7 @@ impl Manager {
     ) -> Result<Option<AttemptId>, Error> {
         let Some(attempt) = self.0.identity.verify(credential) else { return Ok(None) };
         match self.job(attempt.job).await {
-            Ok(job) => Ok((job.latest_id() == attempt && !job.has_ended()).then_some(attempt)),
+            Ok(job) => Ok((Guard::Live(attempt).holds(Some(&job))).then_some(attempt)),
             Err(Error::Refused(_)) => Ok(None),
             Err(error) => Err(error),
         }
@@ -207,26 +204,8 @@ impl Manager {
         self.0.retain
     }
 
-    pub(super) fn link(&self) -> &Link {
+    pub(crate) fn link(&self) -> &Link {
         &self.0.link
-    }
-
-    /// Reads again whenever the job may have changed, until the result is wanted.
-    pub(super) async fn watch<T, R: Future<Output = Result<T, Error>>>(
-        &self,
-        job: JobId,
-        read: impl Fn() -> R,
-        is_wanted: impl Fn(&T) -> bool,
-    ) -> Result<T, Error> {
-        loop {
-            let changed = self.0.link.subscribe(job);
-            match read().await {
-                Ok(seen) if !is_wanted(&seen) => {}
-                Err(Error::Store(StoreError::Failed(_))) => {}
-                result => return result,
-            }
-            changed.await;
-        }
     }
 
     pub(crate) async fn reach_store(&self) -> Result<(), Error> {

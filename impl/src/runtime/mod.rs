@@ -12,6 +12,7 @@ mod store_thread;
 pub use builder::Builder;
 pub use catalogue::{LogRead, NodeInfo, Offer};
 use jobproof_model::lifecycle::{InvalidSpec, Refusal};
+pub(crate) use link::Link;
 pub use manager::Manager;
 
 use crate::definition::BadDefinition;

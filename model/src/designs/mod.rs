@@ -5,6 +5,7 @@
 mod batches;
 mod launching;
 mod recording;
+mod recovering;
 mod scheduling;
 
 use crate::guarantees::Guarantee::{self, *};
@@ -20,6 +21,7 @@ pub enum Model {
     Job,
     Batch,
     Schedule,
+    Application,
 }
 
 impl Model {
@@ -31,6 +33,9 @@ impl Model {
             }
             Self::Batch => {
                 &[NoDoubleSubmission, NoLostStop, NoOrphan, NoLostJob, TrueStatus, SafeCheckpoint]
+            }
+            Self::Application => {
+                &[NoDoubleSubmission, NoLostStop, NoOrphan, NoLostJob, TrueStatus, RecoveryOrder]
             }
             Self::Schedule => &[OneFirePerSlot],
         }
@@ -191,6 +196,25 @@ pub static ALL: &[Design] = &[
         models: &[Model::Schedule],
         breaks: &[OneFirePerSlot],
         faults: 0,
+        ..SHIPPED
+    },
+    Design {
+        name: "eager-recovery",
+        summary: "recovered jobs launch without the signal",
+        protocol: &recovering::EagerRecovery,
+        models: &[Model::Application],
+        breaks: &[RecoveryOrder],
+        faults: 0,
+        ..SHIPPED
+    },
+    Design {
+        name: "early-cleanup",
+        summary: "a job's result is removed before its application ends",
+        protocol: &recovering::EarlyCleanup,
+        models: &[Model::Application],
+        breaks: &[NoDoubleSubmission],
+        faults: 0,
+        attempts: 1,
         ..SHIPPED
     },
 ];

@@ -83,6 +83,16 @@ pub enum Event {
         is_clean: bool,
     },
 
+    // As the store sees an application, beside what is said of children above.
+    IsApplication,
+    /// This attempt of the driver submitted or claimed the job.
+    Claimed {
+        child: ChildId,
+        by: u32,
+    },
+    ApplicationEnded,
+    ApplicationCleaned,
+
     // Of a schedule, which has a ledger of its own. `next` is the first instant that follows, by its
     // timetable and not by its record.
     PauseRequested,
@@ -144,7 +154,7 @@ pub enum Event {
     Quiet,
 }
 
-/// One child of a batch job. Both numbers are from 0.
+/// One child of a batch job, with both numbers from 0. An application's jobs are all of step 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ChildId {
     pub step: u32,

@@ -1,6 +1,7 @@
 //! The bounded summary of past events that the monitors judge the next one against.
 
 use super::Event;
+use super::application::Application;
 use super::family::Family;
 use super::slots::Slots;
 use crate::lifecycle::{ExecutorKind, JobId, Outcome, Status, Timestamp};
@@ -22,6 +23,7 @@ pub struct Ledger {
     pub(super) resumed: Option<u64>,
     /// Only a batch job has one.
     pub(super) family: Option<Box<Family>>,
+    pub(super) application: Option<Box<Application>>,
     /// Only a schedule has them.
     pub(super) slots: Option<Box<Slots>>,
 }
@@ -63,9 +65,17 @@ impl Ledger {
         self.is_under_stop(self.latest())
     }
 
-    /// Whoever asks to stop a job asks to stop its children.
+    /// Whether it has been stopped, or is an application whose driver has ended without success.
+    pub fn lets_no_child_run(&self) -> bool {
+        let has_failed =
+            self.has_ended() && self.facts(self.latest()).shown != Some(Status::Succeeded);
+        self.is_stopped() || self.application.is_some() && has_failed
+    }
+
+    /// Whoever asks to stop a job asks to stop its children, and so does a driver by its end.
     pub fn inherit_requests(&mut self, parent: &Self) {
-        self.stop_requested |= parent.stop_requested;
+        self.stop_requested |=
+            parent.stop_requested || parent.application.is_some() && parent.has_ended();
         self.force_requested |= parent.force_requested;
     }
 
@@ -203,6 +213,15 @@ impl Ledger {
             Event::Revived { after } => {
                 let facts = self.of(after);
                 (facts.revived, facts.restart_requested) = (true, true);
+            }
+            Event::IsApplication
+            | Event::Claimed { .. }
+            | Event::ApplicationEnded
+            | Event::ApplicationCleaned => self.application.get_or_insert_default().note(event),
+            Event::Restarted | Event::ChildEnrolled(_) | Event::ChildShown { .. }
+                if let Some(application) = &mut self.application =>
+            {
+                application.note(event)
             }
             Event::Planned { .. }
             | Event::Restarted

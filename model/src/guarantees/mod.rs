@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows the protocol. A judge that shared the code it judges would share its bugs.
 
+mod application;
 mod event;
 mod family;
 mod ledger;
@@ -42,6 +43,7 @@ pub enum Guarantee {
     TrueTimes,
     SafeCheckpoint,
     OneFirePerSlot,
+    RecoveryOrder,
 }
 
 /// What a check or a run showed about a guarantee.
@@ -93,7 +95,11 @@ impl Ledger {
     pub fn judge(&self, event: Event) -> impl Iterator<Item = Breach> {
         Guarantee::VARIANTS.iter().filter_map(move |&guarantee| {
             let of_family = || family::judge(guarantee, self, self.family.as_ref()?, event);
-            let how = monitors::judge(guarantee, self, event).or_else(of_family)?;
+            let of_application =
+                || application::judge(guarantee, self, self.application.as_ref()?, event);
+            let how = monitors::judge(guarantee, self, event)
+                .or_else(of_family)
+                .or_else(of_application)?;
             let is_unavoidable = monitors::is_unavoidable(guarantee, self, event);
             Some(Breach { guarantee, how, is_unavoidable })
         })

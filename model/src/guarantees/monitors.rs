@@ -15,6 +15,8 @@ pub(super) fn judge(guarantee: Guarantee, past: &Ledger, event: Event) -> Broken
         Guarantee::TrueStatus => true_status(past, event),
         Guarantee::TrueTimes => true_times(past, event),
         Guarantee::SafeCheckpoint => safe_checkpoint(past, event),
+        // It is all about applications, which have their rules in one place.
+        Guarantee::RecoveryOrder => None,
         Guarantee::OneFirePerSlot => past.slots.as_ref()?.judge(event),
     }
 }
@@ -45,7 +47,8 @@ fn no_lost_stop(past: &Ledger, event: Event) -> Broken {
         Event::StopAcknowledged { attempt } => {
             let facts = past.facts(attempt);
             let ended_by_itself = matches!(facts.shown, Some(Status::Succeeded | Status::Failed));
-            (ended_by_itself && !facts.shown_stopping)
+            // An application outlasts its driver.
+            (ended_by_itself && !facts.shown_stopping && past.application.is_none())
                 .then_some("a stop was accepted for a job that had ended")
         }
         Event::StopTooLate { attempt } => (!past.facts(attempt).shown_ended())
@@ -97,6 +100,8 @@ fn no_lost_job(past: &Ledger, event: Event) -> Broken {
             (!is_up_to_kind && !past.force_requested && !past.facts(attempt).vanished)
                 .then_some("an attempt is shown lost, though the executor lost nothing")
         }
+        // Its application's monitors judge whether it may stay so.
+        Event::Quiet if past.facts(past.latest()).shown == Some(Status::Suspended) => None,
         Event::Quiet => {
             let latest = past.facts(past.latest());
             let has_work = latest.running > 0

@@ -67,7 +67,7 @@ pub(super) fn check_steps(steps: &[Step], values_bytes: usize) -> Result<(), Inv
             Step { start_limit: Some(0), .. } => {
                 "has a start limit of zero; leave it out to have none"
             }
-            _ if step.work.steps.is_some() => "has steps of its own",
+            _ if step.work.steps.is_some() || step.work.is_application => "has children of its own",
             _ => continue,
         };
         return Err(InvalidSpec::BadStep { step: step.name.clone(), fault });

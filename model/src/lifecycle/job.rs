@@ -31,6 +31,10 @@ impl Job {
         self.attempts.last().expect("a job is registered with its first attempt")
     }
 
+    pub fn latest_mut(&mut self) -> &mut Attempt {
+        self.attempts.last_mut().expect("a job is registered with its first attempt")
+    }
+
     pub fn latest_id(&self) -> AttemptId {
         AttemptId { job: self.id, number: self.attempts.len() as u32 }
     }
@@ -63,17 +67,29 @@ impl Job {
     pub fn status(&self) -> Status {
         match self.abandoned_at {
             Some(_) => Status::Abandoned,
-            None => self.latest().status(),
+            None if self.latest().end.is_none() || self.has_ended() => self.latest().status(),
+            // The driver of an application has ended, and its jobs have not.
+            None if self.latest().is_open() => Status::Running,
+            None => Status::Stopping,
         }
     }
 
     pub fn has_ended(&self) -> bool {
-        self.latest().end.is_some()
+        self.latest().end.is_some() && self.latest().hold != Some(Hold::Jobs)
+    }
+
+    /// Whether this is an application whose driver has ended for good, and whose jobs are not yet
+    /// all ended and clean.
+    pub fn is_winding_up(&self) -> bool {
+        self.spec.is_application
+            && self.latest().end.is_some()
+            && self.latest().hold != Some(Hold::Released)
     }
 
     /// Whether the job has ended and nothing of it is left in any executor.
     pub fn is_clean(&self) -> bool {
         self.attempts.iter().all(|attempt| attempt.clean)
+            && self.latest().hold.is_none_or(|hold| hold == Hold::Released)
     }
 }
 
@@ -87,6 +103,12 @@ pub struct Attempt {
     /// For a child, the attempt of its parent that it belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub under: Option<u32>,
+    /// For an application and its jobs. Only that of the latest attempt counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    /// It is out of the queue, because no live driver has claimed it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_suspended: bool,
     pub times: Times,
     /// By the store's clock: when a queued attempt may launch, when a launched one has waited
     /// long enough (for its handle, its end, or a late arrival), or when it became clean.
@@ -111,13 +133,15 @@ impl Attempt {
             (None, Some(_), _) => Status::Stopping,
             (None, None, Some(launch)) if launch.seen_running => Status::Running,
             (None, None, Some(_)) => Status::Starting,
+            (None, None, None) if self.is_suspended => Status::Suspended,
             (None, None, None) => Status::Queued,
         }
     }
 
     /// Whether it may still launch children. Once false, it stays false.
     pub fn is_open(&self) -> bool {
-        self.end.is_none() && self.stop.is_none() && self.timed_out_at.is_none()
+        let awaits_jobs = self.status() == Status::Succeeded && self.hold == Some(Hold::Jobs);
+        (self.end.is_none() || awaits_jobs) && self.stop.is_none() && self.timed_out_at.is_none()
     }
 
     pub fn has_users_stop(&self) -> bool {
@@ -141,6 +165,17 @@ impl Attempt {
     }
 }
 
+/// What an application, or one of its jobs, is kept for once its own execution has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hold {
+    /// The application has not ended until its jobs have.
+    Jobs,
+    /// A job is dirty until its application has ended, and the application until its jobs are clean.
+    Results,
+    Released,
+}
+
 /// What added an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -148,6 +183,8 @@ impl Attempt {
 pub enum Origin {
     Submit,
     Retry,
+    /// An application's driver was killed or lost.
+    Failover,
     Restart,
 }
 
@@ -256,6 +293,8 @@ pub enum Reason {
     NodeSilent,
     Step(Box<StepEnd>),
     StartLimit(Name),
+    Signal(i32),
+    Unclaimed,
 }
 
 impl Reason {
@@ -276,6 +315,8 @@ impl fmt::Display for Reason {
             Self::StoppedFromOutside => "something other than jobproof stopped it",
             Self::Step(step) => return step.fmt(f),
             Self::StartLimit(step) => return write!(f, "step {step} has reached its start limit"),
+            Self::Signal(signal) => return write!(f, "killed by signal {signal}"),
+            Self::Unclaimed => "its application ended without claiming it",
             Self::TimedOut => "timed out",
             Self::Forced => "a forced stop gave up on it",
             Self::Vanished => "the executor has no trace of its outcome",

@@ -12,7 +12,7 @@ mod timetable;
 
 pub use batch::{Cursor, Partition, Place, Step, StepEnd};
 pub use checkpoint::{Checkpoint, Counts};
-pub use job::{Attempt, End, Job, Launch, Origin, Reason, Site, Stop, Target, Times};
+pub use job::{Attempt, End, Hold, Job, Launch, Origin, Reason, Site, Stop, Target, Times};
 pub use names::{AttemptId, Handle, JobId, Name, NodeId, Timestamp, Version, WriteId};
 pub use reference::Reference;
 pub use schedule::{Missed, Overlap, Plan, Schedule, Skip, SkipReason};

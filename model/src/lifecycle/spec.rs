@@ -44,6 +44,9 @@ pub struct Spec {
     /// A batch job runs these in order, and has no execution of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub steps: Option<Vec<Step>>,
+    /// Its execution is a driver, which submits named jobs and can be run again to recover them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_application: bool,
     /// Only a parent gives a job one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<Place>,
@@ -59,6 +62,10 @@ fn is_yes(value: &bool) -> bool {
 
 impl Spec {
     pub const DEFAULT_POOL: &str = "default";
+    /// Drivers have a pool of their own, or they could fill the slots that their jobs wait for.
+    pub const APPLICATION_POOL: &str = "applications";
+    /// How often a driver that was killed or lost runs again, until a restart.
+    pub const FAILOVERS_MAX: usize = 3;
     pub const INPUT_BYTES_MAX: usize = 1 << 20;
     pub const RETRIES_MAX: u32 = 1000;
 
@@ -79,6 +86,7 @@ impl Spec {
             grace: Duration::from_secs(10),
             restartable: true,
             steps: None,
+            is_application: false,
             place: None,
         }
     }
@@ -86,6 +94,12 @@ impl Spec {
     /// A batch job. Its retries and its timeout are for the whole; each step has its own too.
     pub fn batch(steps: impl IntoIterator<Item = Step>) -> Self {
         Self { steps: Some(steps.into_iter().collect()), ..Self::new("steps", "") }
+    }
+
+    /// Makes this job the driver of an application.
+    #[must_use]
+    pub fn into_application(self) -> Self {
+        Self { is_application: true, pool: Self::APPLICATION_POOL.into(), ..self }
     }
 
     /// Its own, and those of its steps.
@@ -112,6 +126,8 @@ impl Spec {
             Err(InvalidSpec::ZeroTimeout)
         } else if self.place.is_some() {
             Err(InvalidSpec::Placed)
+        } else if self.is_application && self.steps.is_some() {
+            Err(InvalidSpec::Nested)
         } else {
             Ok(())
         }
@@ -186,6 +202,8 @@ pub enum InvalidSpec {
     ReservedKey,
     #[error("the spec has a place in a parent, which only that parent can give")]
     Placed,
+    #[error("an application has no steps, and its jobs can be neither applications nor batch jobs")]
+    Nested,
     #[error("the job has no steps")]
     NoSteps,
     #[error("in the step {0}: {1}")]

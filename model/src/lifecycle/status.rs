@@ -24,6 +24,8 @@ use strum::{Display, EnumString, VariantArray};
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Status {
     Queued,
+    /// An application's job, for which nothing is launched until the application claims it again.
+    Suspended,
     /// Launched, but not yet seen running.
     Starting,
     Running,
@@ -40,7 +42,8 @@ pub enum Status {
 }
 
 impl Status {
-    pub const LIVE: [Self; 4] = [Self::Queued, Self::Starting, Self::Running, Self::Stopping];
+    pub const LIVE: [Self; 5] =
+        [Self::Queued, Self::Suspended, Self::Starting, Self::Running, Self::Stopping];
 
     pub fn has_ended(self) -> bool {
         !Self::LIVE.contains(&self)
@@ -51,7 +54,8 @@ impl Status {
         use Status::*;
         matches!(
             (self, next),
-            (Queued, Starting | Failed | Stopped)
+            (Queued, Starting | Suspended | Failed | Stopped)
+                | (Suspended, Queued | Failed | Stopped)
                 | (Starting, Running)
                 | (Starting | Running, Stopping | Succeeded | Failed | Lost)
                 | (Stopping, Succeeded | Failed | Stopped | Lost)
@@ -101,7 +105,7 @@ pub enum Refusal {
     NotRestartable,
     #[error("the job is part of another; restart or abandon that one")]
     NotRoot,
-    #[error("the attempt has ended, so it can commit nothing more")]
+    #[error("the attempt has ended, or has been told to, so it can commit nothing more")]
     Superseded,
     #[error("the attempt has committed another checkpoint meanwhile")]
     CheckpointPassed,
@@ -111,4 +115,6 @@ pub enum Refusal {
     ScheduleExists,
     #[error("the schedule would never fire: it has no instant from now on, or none before its end")]
     NeverFires,
+    #[error("only the driver of an application can submit jobs from inside a job")]
+    NotApplication,
 }

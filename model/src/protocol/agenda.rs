@@ -27,7 +27,8 @@ impl Lane {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Agenda {
     pub lane: Option<(Lane, Timestamp)>,
-    /// Some attempt was launched and is not clean, so some node has to keep watch.
+    /// Some attempt was launched and is not clean, or an application winds up, so
+    /// some node has to keep watch.
     pub watched: bool,
     pub child: Option<Child>,
 }
@@ -58,7 +59,7 @@ impl Rank {
     pub fn of(job: &Job) -> Self {
         match job.status() {
             Status::Starting | Status::Running => Self::Launched,
-            Status::Queued => Self::Queued,
+            Status::Queued | Status::Suspended => Self::Queued,
             Status::Stopping => Self::Stopping,
             Status::Lost => Self::Lost,
             Status::Succeeded => Self::Succeeded,
@@ -80,9 +81,11 @@ impl Agenda {
         } else if job.is_clean() {
             job.spec.place.is_none().then(|| (Lane::CLEAN, latest.due.unwrap_or_default()))
         } else {
-            (latest.stop.is_some() && !latest.clean).then_some((Lane::STOPPING, Timestamp::MIN))
+            (latest.stop.is_some() && !(latest.clean && job.has_ended()))
+                .then_some((Lane::STOPPING, Timestamp::MIN))
         };
-        let watched = job.attempts.iter().any(|attempt| attempt.launch.is_some() && !attempt.clean);
+        let watched = job.attempts.iter().any(|attempt| attempt.launch.is_some() && !attempt.clean)
+            || job.is_winding_up();
         let child = job.spec.place.map(|place| Child {
             parent: place.parent,
             step: place.step,

@@ -91,7 +91,7 @@ pub fn cancellations<'a>(
     };
     let cancelled = |child: &Job| {
         let mut child = child.clone();
-        let latest = child.attempts.last_mut().expect("a job has an attempt");
+        let latest = child.latest_mut();
         moves::stop(latest, stop.clone(), stop.forces_children, cx.now);
         Write::Update(child)
     };
@@ -164,7 +164,7 @@ pub(super) fn enrol(mut job: Job, known: &[Job], cx: &Context) -> Next {
         }
     };
     let adopted = |mut child: Job| {
-        let latest = child.attempts.last_mut().expect("a job has an attempt");
+        let latest = child.latest_mut();
         (latest.under, latest.overlay) = (Some(number), job.values(number));
         child
     };

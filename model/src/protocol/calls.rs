@@ -42,13 +42,15 @@ pub enum Which {
 pub enum Guard {
     /// The attempt has not ended.
     Live(AttemptId),
-    /// The attempt has not ended, has not timed out, and has no stop request.
+    /// The attempt may launch children: see [`Attempt::is_open`](crate::lifecycle::Attempt::is_open).
     Open(AttemptId),
+    /// Both.
+    Driving(AttemptId),
 }
 
 impl Guard {
     pub fn attempt(self) -> AttemptId {
-        let (Self::Live(attempt) | Self::Open(attempt)) = self;
+        let (Self::Live(attempt) | Self::Open(attempt) | Self::Driving(attempt)) = self;
         attempt
     }
 
@@ -57,6 +59,7 @@ impl Guard {
             |attempt| match self {
                 Self::Live(_) => attempt.end.is_none(),
                 Self::Open(_) => attempt.is_open(),
+                Self::Driving(_) => attempt.is_open() && attempt.end.is_none(),
             },
         )
     }
@@ -192,6 +195,8 @@ pub enum Progress {
         outcome: Outcome,
         exit_code: Option<i32>,
         message: Option<Name>,
+        /// The one that killed it, if any.
+        signal: Option<i32>,
         /// To be committed with the result.
         state: Option<Name>,
     },
@@ -202,7 +207,7 @@ pub enum Progress {
 impl Progress {
     /// An end with no exit code and no message.
     pub fn ended(outcome: Outcome) -> Self {
-        Self::Ended { outcome, exit_code: None, message: None, state: None }
+        Self::Ended { outcome, exit_code: None, message: None, signal: None, state: None }
     }
 
     pub fn is_over(&self) -> bool {

@@ -5,7 +5,7 @@
 //! only by the machine whose own intent is in the record, and only once.
 
 use super::moves::{self, because, write};
-use super::{Context, Next, Profile, Protocol, Purpose, Stage, batch, cleanup, track};
+use super::{Context, Next, Profile, Protocol, Purpose, Stage, application, batch, cleanup, track};
 use crate::lifecycle::{Attempt, ExecutorKind, Handle, Job, Launch, Name, Reason, Status, Target};
 
 pub(super) fn begin(mut job: Job, executor: &Profile, cx: &Context) -> Next {
@@ -58,7 +58,10 @@ fn write_launch(job: Job, purpose: Purpose) -> Next {
 
 /// The parent will never allow this attempt, so it ends here. If an earlier try at the launch did
 /// land, this write is refused, and the machine carries on from that launch.
-pub(super) fn barred(mut tried: Job, purpose: Purpose, parent: Option<Job>, cx: &Context) -> Next {
+pub fn barred(mut tried: Job, purpose: Purpose, parent: Option<Job>, cx: &Context) -> Next {
+    if cx.attempt(&tried).hold.is_some() {
+        return application::suspend(tried, purpose, cx);
+    }
     let closed = parent.as_ref().zip(tried.parent()).and_then(|(job, id)| job.attempt(id.number));
     let stop = batch::stop_for_children(closed, cx);
     let attempt = cx.attempt_mut(&mut tried);

@@ -27,6 +27,8 @@ pub enum Task {
         overlay: Values,
     },
     Abandon(JobId),
+    /// The driver of an application submits or claims the job that the spec names.
+    Enlist(AttemptId, Arc<Spec>),
     /// A running attempt commits its progress.
     Checkpoint(JobId, Checkpoint),
     /// Takes an attempt as far towards ended and clean as it can go now.
@@ -65,6 +67,7 @@ impl Task {
             | Self::Expire(job)
             | Self::Checkpoint(job, _) => Some(*job),
             Self::Restart { after: attempt, .. }
+            | Self::Enlist(attempt, _)
             | Self::Drive(attempt)
             | Self::Sweep(Execution { attempt, .. }) => Some(attempt.job),
         }
@@ -80,7 +83,9 @@ impl Task {
     /// The attempt that the task's calls are about.
     pub fn attempt(&self) -> u32 {
         match self {
-            Self::Drive(attempt) | Self::Sweep(Execution { attempt, .. }) => attempt.number,
+            Self::Drive(attempt)
+            | Self::Enlist(attempt, _)
+            | Self::Sweep(Execution { attempt, .. }) => attempt.number,
             Self::Checkpoint(_, checkpoint) => checkpoint.attempt,
             _ => 1,
         }
@@ -117,6 +122,8 @@ pub enum Stage {
     Recalling(Job, Vec<Name>),
     /// Writing the parent as it should become, with these writes to its children.
     Enrolling(Job, Vec<Write>),
+    /// Writing a job of this application, which its driver has to be live for.
+    Enlisting(Job, Vec<Write>),
     /// Passing a stop on to children. The parent is not written.
     Cancelling(Job, Vec<Write>),
     Deleting(Job),
@@ -209,6 +216,12 @@ impl Machine {
             &Stage::Gathering(Job { id: parent, .. }, which, limit) => {
                 return Call::Store(StoreCall::Children { parent, which, limit });
             }
+            Stage::Enlisting(job, writes) => {
+                return commit_all(
+                    Some(Guard::Driving(AttemptId { job: job.id, number: self.task.attempt() })),
+                    writes.clone(),
+                );
+            }
             Stage::Recalling(_, keys) => return Call::Store(StoreCall::ReadKeys(keys.clone())),
             Stage::Enrolling(job, children) => {
                 return commit_all(None, [&[Write::Update(job.clone())], &children[..]].concat());
@@ -250,6 +263,7 @@ macro_rules! record_in {
             | Stage::Gathering(job, ..)
             | Stage::Recalling(job, _)
             | Stage::Enrolling(job, _)
+            | Stage::Enlisting(job, _)
             | Stage::Cancelling(job, _)
             | Stage::Deleting(job)
             | Stage::CheckingNode(job, _)
@@ -278,7 +292,9 @@ impl Stage {
                 (Some(job), &[])
             }
             Self::Enrolling(job, children) => (Some(job), children),
-            Self::Cancelling(_, writes) | Self::Scheduling(_, writes) => (None, writes),
+            Self::Cancelling(_, writes)
+            | Self::Enlisting(_, writes)
+            | Self::Scheduling(_, writes) => (None, writes),
             _ => (None, &[]),
         };
         own.into_iter().chain(children.iter().filter_map(|write| match write {

@@ -5,6 +5,7 @@
 //! interleave. The checker explores these machines, and the node runs the same ones.
 
 mod agenda;
+pub mod application;
 pub mod batch;
 mod calls;
 pub mod cleanup;
@@ -53,9 +54,18 @@ pub trait Protocol: Send + Sync {
         track::drive(job, cx)
     }
 
-    /// The store has answered for the children of a batch job.
+    /// The store has answered for the children of a parent.
     fn gathered(&self, job: Job, children: Vec<Job>, cx: &Context) -> Next {
-        batch::gathered(job, children, cx)
+        if job.spec.is_application {
+            application::gathered(job, &children, cx)
+        } else {
+            batch::gathered(job, children, cx)
+        }
+    }
+
+    /// The parent's attempt does not allow the launch that was tried.
+    fn barred(&self, tried: Job, purpose: Purpose, parent: Option<Job>, cx: &Context) -> Next {
+        launch::barred(tried, purpose, parent, cx)
     }
 
     /// What has to hold for this attempt to commit a checkpoint.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Context, Next, Now, Purpose, Stage};
 use crate::lifecycle::{
-    Attempt, End, Job, JobId, Name, Origin, Reason, Site, Spec, Status, Stop, Times, Values,
+    Attempt, End, Hold, Job, JobId, Name, Origin, Reason, Site, Spec, Status, Stop, Times, Values,
     Version,
 };
 
@@ -35,6 +35,12 @@ pub fn add_attempt(job: &mut Job, origin: Origin, delay: Duration, now: Now) {
         origin,
         overlay: Values::new(),
         under: job.attempts.last().and_then(|last| last.under),
+        hold: if job.spec.is_application {
+            Some(Hold::Jobs)
+        } else {
+            job.attempts.last().and_then(|last| last.hold).map(|_| Hold::Results)
+        },
+        is_suspended: false,
         times: Times { queued_at, started_at: None, finished_at: None },
         due: Some(now.store + delay),
         launch: None,
@@ -58,7 +64,9 @@ pub fn because(status: Status, reason: Reason) -> End {
 /// does one that is given up on.
 pub fn stop(attempt: &mut Attempt, stop: Stop, gives_up: bool, now: Now) {
     attempt.stop.get_or_insert(stop);
-    if attempt.launch.is_none() {
+    if attempt.end.is_some() {
+        // An application whose driver has ended still has jobs to stop.
+    } else if attempt.launch.is_none() {
         close(attempt, stopped_before_launch(attempt), now);
     } else if gives_up {
         close(attempt, because(Status::Lost, Reason::Forced), now);
@@ -84,10 +92,19 @@ pub fn time_out(mut job: Job, cx: &Context) -> Next {
 pub fn end(job: &mut Job, end: End, cx: &Context) {
     let may_retry =
         end.status == Status::Failed || end.status == Status::Lost && job.spec.retry_lost;
-    let retried =
-        job.attempts.iter().rev().take_while(|a| a.origin == Origin::Retry).count() as u32;
+    let was_cut_down = end.status == Status::Lost
+        || matches!(end.reason, Some(Reason::Signal(_) | Reason::StoppedFromOutside));
+    let since_restart =
+        job.attempts.iter().rev().take_while(|attempt| attempt.origin != Origin::Restart);
+    let count = |origin| since_restart.clone().filter(|attempt| attempt.origin == origin).count();
+    let (retried, failovers) = (count(Origin::Retry) as u32, count(Origin::Failover));
     close(cx.attempt_mut(job), end, cx.now);
-    if may_retry && job.latest().stop.is_none() && retried < job.spec.retries {
+    if job.latest().stop.is_some() {
+        return;
+    }
+    if job.spec.is_application && was_cut_down && failovers < Spec::FAILOVERS_MAX {
+        add_attempt(job, Origin::Failover, Duration::ZERO, cx.now);
+    } else if may_retry && retried < job.spec.retries {
         let doubled = job.spec.backoff.saturating_mul(2u32.saturating_pow(retried));
         add_attempt(job, Origin::Retry, doubled.min(BACKOFF_MAX.max(job.spec.backoff)), cx.now);
     }

@@ -21,10 +21,11 @@ pub fn stop(mut job: Job, force: bool, cx: &Context) -> Next {
         job.attempts.truncate(own + 1);
         return answer(StopResult::Accepted, job);
     }
-    let is_parent = job.latest().cursor().is_some();
-    let latest = job.attempts.last_mut().expect("a job has an attempt");
+    let (is_batch, has_ended) = (job.latest().cursor().is_some(), job.has_ended());
+    let is_parent = is_batch || job.spec.is_application;
+    let latest = job.latest_mut();
     match &mut latest.stop {
-        _ if latest.end.is_some() => return answer(StopResult::AlreadyEnded, job),
+        _ if has_ended => return answer(StopResult::AlreadyEnded, job),
         // The author of the first stop may still have to recognise it.
         Some(first) if force && !first.forces_children => {
             (first.forced_by, first.forces_children) = (Some(cx.write), is_parent);
@@ -35,7 +36,7 @@ pub fn stop(mut job: Job, force: bool, cx: &Context) -> Next {
     }
     latest.stop.iter_mut().for_each(|first| first.cause = None);
     let stop = Stop { forces_children: force && is_parent, ..cx.stop() };
-    moves::stop(latest, stop, force && !is_parent, cx.now);
+    moves::stop(latest, stop, force && !is_batch, cx.now);
     write(job, Purpose::Request)
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     Answer, Commit, Context, Machine, Next, Now, Profile, Protocol, Purpose, Reply, Rest, Stage,
-    Task, Write, batch, cleanup, launch, requests, schedule, track,
+    Task, Write, application, batch, cleanup, launch, requests, schedule, track,
 };
 use crate::lifecycle::{AttemptId, Job, NodeId, Refusal, Version, WriteId};
 
@@ -84,7 +84,7 @@ fn route<P: Protocol + ?Sized>(protocol: &P, stage: Stage, reply: Reply, cx: &Co
             .unwrap_or_else(|| carry_on(protocol, record, Some(purpose), cx)),
         (Writing(tried, purpose), _) => protocol.write_unanswered(tried, purpose, cx),
         (Launching(tried, purpose), Reply::Barred(parent)) => {
-            launch::barred(tried, purpose, parent, cx)
+            protocol.barred(tried, purpose, parent, cx)
         }
         (Launching(tried, purpose), reply @ (Reply::Committed(_) | Reply::Conflict(_))) => {
             route(protocol, Writing(tried, purpose), reply, cx)
@@ -101,6 +101,13 @@ fn route<P: Protocol + ?Sized>(protocol: &P, stage: Stage, reply: Reply, cx: &Co
         (Scheduling(tried, _), Reply::Conflict(_)) => schedule::backfilled(tried),
         (Saving(_), Reply::Committed(_)) => Next::Done(Answer::Saved),
         (Gathering(job, ..), Reply::Jobs(children)) => protocol.gathered(job, children, cx),
+        (Recalling(job, _), Reply::Jobs(mut known)) if let Task::Enlist(_, spec) = cx.task => {
+            application::enlist(job, known.pop(), spec, cx)
+        }
+        (Enlisting(job, _), Reply::Committed(_) | Reply::Conflict(_)) => {
+            carry_on(protocol, Some(job), None, cx)
+        }
+        (Enlisting(..), Reply::Barred(_)) => requests::refuse(Refusal::Superseded),
         (Recalling(job, _), Reply::Jobs(children)) => batch::enrol(job, &children, cx),
         (Enrolling(job, _), reply @ Reply::Committed(_)) => {
             route(protocol, Writing(job, Purpose::Status), reply, cx)
@@ -120,8 +127,8 @@ fn route<P: Protocol + ?Sized>(protocol: &P, stage: Stage, reply: Reply, cx: &Co
         (CheckingNode(job, _), Reply::Silent(false)) => track::wait(&job, None, cx),
         (
             stage @ (Registering(_) | Reading(_) | Deleting(_) | CheckingNode(..) | Launching(..)
-            | Saving(_) | Gathering(..) | Recalling(..) | ReadingSchedule(_)
-            | Scheduling(..)),
+            | Saving(_) | Gathering(..) | Recalling(..) | Enlisting(..)
+            | ReadingSchedule(_) | Scheduling(..)),
             _,
         ) => Next::Call(stage),
 
@@ -172,12 +179,15 @@ fn carry_on<P: Protocol + ?Sized>(
         (Task::Restart { after, overlay }, Some(job), _) => {
             requests::restart(job, after.number, overlay, cx)
         }
+        (Task::Enlist(_, spec), Some(job), _) => application::recall(job, spec, cx),
         (Task::Abandon(_), Some(job), _) => requests::abandon(job, cx),
         (Task::Drive(_), Some(job), _) => protocol.drive(job, cx),
         (Task::Expire(_), Some(job), _) => cleanup::expire(job),
-        (Task::Stop { .. } | Task::Restart { .. } | Task::Abandon(_), None, _) => {
-            Next::Done(Answer::Refused(Refusal::NoSuchJob))
-        }
+        (
+            Task::Stop { .. } | Task::Restart { .. } | Task::Abandon(_) | Task::Enlist(..),
+            None,
+            _,
+        ) => Next::Done(Answer::Refused(Refusal::NoSuchJob)),
         (Task::Submit { .. } | Task::Drive(_) | Task::Expire(_), None, _)
         | (Task::Edit(..) | Task::Fire(_), ..) => rest(Rest::Settled),
     }

@@ -3,8 +3,8 @@
 use super::moves::{self, because, write};
 use super::step::rest;
 use super::{
-    Context, Next, Observation, Profile, Progress, Protocol, Purpose, Rest, Stage, batch, cleanup,
-    launch,
+    Context, Next, Observation, Profile, Progress, Protocol, Purpose, Rest, Stage, application,
+    batch, cleanup, launch,
 };
 use crate::lifecycle::{Attempt, End, Handle, Job, Outcome, Reason, Site, Status, Timestamp};
 
@@ -12,11 +12,13 @@ use crate::lifecycle::{Attempt, End, Handle, Job, Outcome, Reason, Site, Status,
 pub fn drive(job: Job, cx: &Context) -> Next {
     if job.spec.steps.is_some() {
         return batch::drive(job, cx);
+    } else if let Some(which) = application::next_look(&job, cx) {
+        return Next::Call(Stage::Gathering(job, which, batch::PAGE));
     }
     let attempt = cx.attempt(&job);
     let Some(launch) = &attempt.launch else {
         return match (cx.executor(&job), &attempt.end) {
-            (Some(executor), None) => launch::begin(job, executor, cx),
+            (Some(executor), None) if !attempt.is_suspended => launch::begin(job, executor, cx),
             _ => rest(Rest::Settled),
         };
     };
@@ -73,9 +75,14 @@ pub(super) fn observed<P: Protocol + ?Sized>(
         Progress::Pending | Progress::Running => {
             return wait(&job, attempt.due.filter(|_| attempt.stop.is_none()), cx);
         }
-        Progress::Ended { outcome, exit_code, message, state } => {
+        Progress::Ended { outcome, exit_code, message, signal, state } => {
             let (status, reason) = interpret(outcome, attempt);
-            Some(End { status, reason: reason.or(message.map(Reason::Reported)), exit_code, state })
+            Some(End {
+                status,
+                reason: reason.or(signal.map(Reason::Signal)).or(message.map(Reason::Reported)),
+                exit_code,
+                state,
+            })
         }
         Progress::Missing => Some(because(Status::Lost, Reason::Vanished)),
     };

@@ -45,7 +45,7 @@ impl Simulation {
         let subjects = &self.world.subjects;
         for (subject, Subject { scene, parent, .. }) in subjects.iter().enumerate() {
             let is_stopped =
-                parent.is_some_and(|parent| subjects[parent].scene.ledger.is_stopped());
+                parent.is_some_and(|parent| subjects[parent].scene.ledger.lets_no_child_run());
             for execution in scene.executions.iter().filter(|e| e.state == State::Running) {
                 if !is_stopped && !scene.ledger.must_end(execution.attempt.number) {
                     let handle = execution.handle.clone();

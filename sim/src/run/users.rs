@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use jobproof_model::designs::Model;
 use jobproof_model::guarantees::Event;
-use jobproof_model::lifecycle::{Handle, Name, Outcome, Spec, Status, Timestamp};
+use jobproof_model::lifecycle::{AttemptId, Handle, Name, Outcome, Spec, Status, Timestamp};
 use jobproof_model::protocol::Task;
 use smol_str::format_smolstr;
 
 use super::host::Input;
 use super::{Happening, Simulation};
 use crate::Fault;
-use crate::scenario::{Action, Policy, Step, StepPolicy};
+use crate::scenario::{Action, Policy, Step, StepPolicy, enlist};
 use crate::scene::{State, checkpoint};
 use crate::world::Subject;
 
@@ -50,11 +50,16 @@ impl Simulation {
 
     fn submit_after(&mut self, delay: u64, pool: &str) {
         let retries = self.one_of(&[0, 0, 1, 2]);
+        let steps = self.draw_steps();
+        let application = steps.is_empty()
+            && self.design.models.contains(&Model::Application)
+            && self.chance(0.08);
         let policy = Policy {
             retries,
             retry_lost: retries > 0 && self.chance(0.3),
             timeout_ms: self.one_of(&[None, None, None, None, Some(5), Some(500)]),
-            steps: self.draw_steps(),
+            steps,
+            application,
             schedule: None,
         };
         let key: Name = format_smolstr!("j{}", self.policies.len() + 1);
@@ -122,7 +127,9 @@ impl Simulation {
             match event {
                 Event::Status { status, .. } if !self.is_calm() => self.meddle(subject, status),
                 Event::ExecutionStarted { attempt, .. } => {
-                    self.plan_execution(subject);
+                    if !self.plan_driver(subject, attempt) {
+                        self.plan_execution(subject);
+                    }
                     self.plan_checkpoints(subject, attempt);
                 }
                 Event::Fired { .. } => self.totals.fires += 1,
@@ -178,6 +185,37 @@ impl Simulation {
             let outcome = self.one_of(&[Outcome::Succeeded, Outcome::Succeeded, Outcome::Failed]);
             self.after(delay, Happening::End { subject, handle, outcome });
         }
+    }
+
+    /// A driver asks for some of three jobs, at times even after its own end. Returns whether the
+    /// subject is an application.
+    fn plan_driver(&mut self, subject: usize, number: u32) -> bool {
+        let Subject { record, scene, .. } = &self.world.subjects[subject];
+        let Some(job) = record.as_ref().filter(|job| job.spec.is_application).map(|job| job.id)
+        else {
+            return false;
+        };
+        let (started, longest) = (
+            scene.executions.iter().rfind(|e| e.runs()).map(|e| e.handle.clone()),
+            self.one_of(&[30, 600]),
+        );
+        for _ in 0..4 {
+            let (delay, name) = (self.between(0..=longest), self.between(1..=3) as u32);
+            self.after(delay, Happening::Request(enlist(AttemptId { job, number }, name)));
+        }
+        // One that is stopped from outside has been killed, and fails over.
+        let outcome = self.one_of(&[
+            Outcome::Succeeded,
+            Outcome::Succeeded,
+            Outcome::Failed,
+            Outcome::Stopped,
+            Outcome::Stopped,
+        ]);
+        if let Some(handle) = started.filter(|_| !self.is_calm()) {
+            let delay = self.between(0..=longest);
+            self.after(delay, Happening::End { subject, handle, outcome });
+        }
+        true
     }
 
     fn plan_checkpoints(&mut self, subject: usize, attempt: u32) {

@@ -7,13 +7,16 @@ mod step;
 mod story;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use file::BadScenario;
 use jobproof_model::guarantees::Guarantee;
 use jobproof_model::lifecycle::{
-    self, ExecutorKind, Job, Missed, Name, Overlap, Plan, Rule, Schedule, Spec, Timestamp, When,
+    self, AttemptId, ExecutorKind, Job, Missed, Name, Overlap, Plan, Rule, Schedule, Spec,
+    Timestamp, When,
 };
+use jobproof_model::protocol::Task;
 use serde::{Deserialize, Serialize};
 use smol_str::format_smolstr;
 pub use step::{Action, Fate, NodeName, Step};
@@ -44,6 +47,8 @@ pub struct Policy {
     /// A batch job's, which are named `s1`, `s2` and so on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepPolicy>,
+    #[serde(skip_serializing_if = "step::is_default")]
+    pub application: bool,
     /// Makes it a schedule of such jobs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<SchedulePolicy>,
@@ -71,6 +76,14 @@ pub struct StepPolicy {
     pub start_limit: Option<u32>,
     #[serde(skip_serializing_if = "step::is_default")]
     pub retries: u32,
+}
+
+/// The request in which this attempt of a driver submits or claims its job with this number.
+pub fn enlist(driver: AttemptId, number: u32) -> Task {
+    Task::Enlist(
+        driver,
+        Arc::new(Spec { name: Some(format_smolstr!("{number}")), ..Policy::default().spec() }),
+    )
 }
 
 /// What scenarios call a child, since its own key holds an id that differs from run to run.
@@ -112,6 +125,7 @@ impl Policy {
             timeout: self.timeout_ms.map(|millis| Duration::from_millis(millis.into())),
             backoff: Duration::from_millis(20),
             steps: (!self.steps.is_empty()).then(|| (1..).zip(&self.steps).map(step).collect()),
+            is_application: self.application,
             ..Spec::new(EXECUTOR, "")
         }
     }

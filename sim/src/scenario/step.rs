@@ -23,7 +23,7 @@ pub struct Step {
     /// Which of the attempt's existing executions, oldest first.
     #[serde(default = "first", skip_serializing_if = "is_first")]
     pub execution: u32,
-    /// Which of the attempt's checkpoints.
+    /// Which of the attempt's checkpoints, or of the application's jobs.
     #[serde(default = "first", skip_serializing_if = "is_first")]
     pub number: u32,
     /// The interval that a schedule is added or updated with.
@@ -92,9 +92,13 @@ impl Step {
             Task::Edit(_, Edit::Resume) => (Action::Resume, 1),
             Task::Edit(_, Edit::Drop) => (Action::DropSchedule, 1),
             Task::Fire(_) => (Action::Tick, 1),
+            Task::Enlist(..) => (Action::Enlist, task.attempt()),
         };
         let number = match task {
             Task::Checkpoint(_, checkpoint) => checkpoint.number as u32,
+            Task::Enlist(_, spec) => {
+                spec.name.as_ref().and_then(|name| name.parse().ok()).unwrap_or(1)
+            }
             _ => 1,
         };
         let every_ms = match task {
@@ -131,6 +135,18 @@ impl Step {
                     action: Action::RecordCheckpoint,
                     ..Self::beginning(task, node, job)
                 };
+            }
+            (Stage::Recalling(..), task @ Task::Enlist(..)) => {
+                return Self { action: Action::FindChild, ..Self::beginning(task, node, job) };
+            }
+            (Stage::Enlisting(..), task) => {
+                return Self { action: Action::RecordClaim, ..Self::beginning(task, node, job) };
+            }
+            (Stage::Enrolling(application, _), _) if application.has_ended() => {
+                Action::ReleaseChildren
+            }
+            (Stage::Enrolling(application, _), _) if application.spec.is_application => {
+                Action::StopChildren
             }
             (Stage::Gathering(..) | Stage::Recalling(..), _) => Action::ReadChildren,
             (Stage::Enrolling(..), _) => Action::QueueChildren,
@@ -169,6 +185,8 @@ pub enum Action {
     Abandon,
     /// From the attempt's execution.
     Checkpoint,
+    /// From an application's driver, for its job `number`.
+    Enlist,
     AddSchedule,
     UpdateSchedule,
     Pause,
@@ -193,6 +211,9 @@ pub enum Action {
     ReadChildren,
     QueueChildren,
     StopChildren,
+    ReleaseChildren,
+    FindChild,
+    RecordClaim,
     RecordEdit,
     RecordTick,
     Delete,

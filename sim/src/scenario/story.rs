@@ -90,6 +90,12 @@ fn deed(step: &Step) -> String {
         Action::AddSchedule | Action::UpdateSchedule => {
             return format!("{}, every {} ms", asks("schedule"), step.every_ms.unwrap_or_default());
         }
+        Action::Enlist => {
+            return format!("The driver in {attempt} asks {node} for its job {}", step.number);
+        }
+        Action::FindChild => format!("looks for job {} of {job}", step.number),
+        Action::RecordClaim => format!("records that {attempt} has job {}", step.number),
+        Action::ReleaseChildren => format!("marks the jobs of {job} clean"),
         Action::Pause => return asks("pause"),
         Action::Resume => return asks("resume"),
         Action::DropSchedule => return asks("drop"),
@@ -175,6 +181,7 @@ fn effect(event: &Event, step: &Step, with_times: bool) -> Option<String> {
             last.as_millis()
         ),
         Event::PauseAcknowledged => "That is acknowledged".to_owned(),
+        Event::ApplicationEnded => "The application has ended".to_owned(),
         Event::Removed => "The record is gone".to_owned(),
         Event::ExecutionStarted { at, .. } => format!("It runs{}", time("from", at)),
         Event::ExecutionEnded { outcome, at, .. } => format!("It has {outcome}{}", time("at", at)),

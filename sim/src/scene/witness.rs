@@ -1,7 +1,9 @@
 //! Turns what users and the store see into events.
 
 use jobproof_model::guarantees::{ChildId, Event};
-use jobproof_model::lifecycle::{Checkpoint, Job, Origin, Plan, Schedule, StopResult, Timestamp};
+use jobproof_model::lifecycle::{
+    Checkpoint, Hold, Job, Origin, Plan, Schedule, StopResult, Timestamp,
+};
 use jobproof_model::protocol::{Answer, Edit, Task};
 
 use super::{Log, Scene};
@@ -44,7 +46,11 @@ impl Scene {
             return old.into_iter().for_each(|_| self.emit(Event::Removed, log));
         };
         if old.is_none() {
-            self.emit(Event::Registered { kind: self.kind, retry_lost: job.spec.retry_lost }, log);
+            let retry_lost = job.spec.retry_lost || job.spec.is_application;
+            self.emit(Event::Registered { kind: self.kind, retry_lost }, log);
+            if job.spec.is_application {
+                self.emit(Event::IsApplication, log);
+            }
             for step in job.spec.steps.iter().flatten() {
                 self.emit(
                     Event::Planned { children: step.children(), allow_rerun: step.allow_rerun },
@@ -65,7 +71,10 @@ impl Scene {
             if before.is_none() && now.origin == Origin::Restart && job.spec.place.is_some() {
                 self.emit(Event::Revived { after: attempt - 1 }, log);
             }
-            if before.is_none() && now.origin == Origin::Restart && job.spec.steps.is_some() {
+            if before.is_none()
+                && now.origin == Origin::Restart
+                && (job.spec.steps.is_some() || job.spec.is_application)
+            {
                 self.emit(Event::Restarted, log);
             }
             if now.launch.is_some() && before.is_none_or(|before| before.launch.is_none()) {
@@ -81,6 +90,13 @@ impl Scene {
             if now.clean && before.is_none_or(|before| !before.clean) {
                 self.emit(Event::Cleaned { attempt }, log);
             }
+        }
+        match job.latest().hold.filter(|&hold| {
+            job.spec.is_application && old.and_then(|old| old.latest().hold) != Some(hold)
+        }) {
+            Some(Hold::Results) => self.emit(Event::ApplicationEnded, log),
+            Some(Hold::Released) => self.emit(Event::ApplicationCleaned, log),
+            _ => {}
         }
     }
 
@@ -126,11 +142,25 @@ impl Scene {
     /// Tells the judge of a parent what has become of a child's record.
     pub fn child_changed(&mut self, old: Option<&Job>, job: &Job, log: &mut Log) {
         let Some(place) = job.spec.place else { return };
-        let child = ChildId { step: place.step, partition: place.partition.map_or(0, |p| p.index) };
+        // An application's simulated jobs are named by numbers.
+        let number = || job.spec.name.as_ref()?.parse().ok();
+        let child = ChildId {
+            step: place.step,
+            partition: place.partition.map(|p| p.index).or_else(number).unwrap_or(0),
+        };
         let (latest, before) =
             (job.latest(), old.and_then(|old| old.attempt(job.latest_id().number)));
         if before.is_none() && latest.origin != Origin::Retry {
             self.emit(Event::ChildEnrolled(child), log);
+        }
+        let is_claim = latest.hold.is_some()
+            && latest.stop == before.and_then(|before| before.stop.clone())
+            && latest.end.is_none();
+        if let Some(by) = latest
+            .under
+            .filter(|_| is_claim && old.map(|old| old.latest().under) != Some(latest.under))
+        {
+            self.emit(Event::Claimed { child, by }, log);
         }
         if latest.launch.is_some() && before.is_none_or(|before| before.launch.is_none()) {
             self.emit(Event::ChildLaunched(child), log);

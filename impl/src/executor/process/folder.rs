@@ -48,6 +48,7 @@ pub(super) struct End {
     pub outcome: Outcome,
     pub exit_code: i32,
     pub message: Option<Name>,
+    pub signal: Option<i32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]

@@ -155,9 +155,14 @@ fn look(folder: &Folder, mark: u64) -> io::Result<(Observation, Option<Alive>)> 
         Some(Stage::Started) => folder.report()?.unwrap_or(Report { started_at: None, end: None }),
     };
     let progress = match end {
-        Some(End { at, outcome, exit_code, message }) => {
-            let progress =
-                Progress::Ended { outcome, exit_code: Some(exit_code), message, state: None };
+        Some(End { at, outcome, exit_code, message, signal }) => {
+            let progress = Progress::Ended {
+                outcome,
+                exit_code: Some(exit_code),
+                message,
+                signal,
+                state: None,
+            };
             return Ok((Observation { progress, started_at, finished_at: Some(at) }, None));
         }
         None if alive.is_some() && started_at.is_none() => Progress::Pending,

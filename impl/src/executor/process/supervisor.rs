@@ -97,6 +97,7 @@ fn could_not_start(error: &io::Error) -> End {
         outcome: Outcome::Failed,
         exit_code: if error.kind() == ErrorKind::NotFound { 127 } else { 126 },
         message: Some(format_smolstr!("could not start: {error}")),
+        signal: None,
     }
 }
 
@@ -296,8 +297,7 @@ impl Run {
             _ if self.was_stopped => Outcome::Stopped,
             _ => Outcome::Failed,
         };
-        let message = signal.map(|signal| format_smolstr!("killed by signal {signal}"));
-        End { at, outcome, exit_code, message }
+        End { at, outcome, exit_code, message: None, signal }
     }
 }
 

@@ -64,6 +64,7 @@ pub struct JobView {
     #[schema(value_type = String)]
     pub grace: Duration,
     pub restartable: bool,
+    pub application: bool,
     /// The last that was committed.
     pub checkpoint: Option<String>,
     /// Empty unless it is a batch job.
@@ -107,7 +108,7 @@ pub struct AttemptView {
     /// For a chunk step: the items `read`, `written` and `skipped`.
     #[schema(value_type = Option<Object>)]
     pub counts: Option<Counts>,
-    /// `submit`, `retry` or `restart`.
+    /// `submit`, `retry`, `failover` or `restart`.
     #[schema(value_type = String)]
     pub origin: Origin,
     #[schema(value_type = String)]

@@ -313,9 +313,10 @@ impl Tables for Rows<'_> {
     }
 
     fn has_live_job(&mut self, source: &str) -> Result<bool> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM jobs WHERE source = ? AND status IN (?, ?, ?, ?))";
-        let [a, b, c, d] = Status::LIVE.map(<&str>::from);
-        Ok(self.number(sql, [source, a, b, c, d])? > 0)
+        let sql =
+            "SELECT EXISTS (SELECT 1 FROM jobs WHERE source = ? AND status IN (?, ?, ?, ?, ?))";
+        let [a, b, c, d, e] = Status::LIVE.map(<&str>::from);
+        Ok(self.number(sql, [source, a, b, c, d, e])? > 0)
     }
 
     fn has_job(&mut self, id: JobId) -> Result<bool> {
