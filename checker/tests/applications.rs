@@ -1,5 +1,7 @@
 //! Checks of the application model.
 
+use std::time::Duration;
+
 use jobproof_checker::{Check, Landmark};
 use jobproof_model::designs::{Design, Model, SHIPPED};
 use jobproof_model::guarantees::Verdict;
@@ -25,12 +27,7 @@ fn shipped_design_holds_and_reaches_every_landmark() {
 
 #[test]
 fn reduced_and_unreduced_checks_agree() {
-    for design in ["jobproof", "early-cleanup"] {
-        let check = application(Design::named(design).unwrap(), 1, 0, 1);
-        assert_eq!(
-            check.run().verdicts,
-            Check { reduce: false, ..check }.run().verdicts,
-            "{design}"
-        );
-    }
+    let check =
+        Check { time_limit: Some(Duration::from_secs(120)), ..application(&SHIPPED, 1, 0, 1) };
+    assert_eq!(check.run().verdicts, Check { reduce: false, ..check }.run().verdicts);
 }

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 
 use jobproof_manager::http::Client;
 use jobproof_manager::http::wire::{JobView, Piece};
+use jobproof_manager::lifecycle::Origin;
 use jobproof_manager::log::Stream;
 use jobproof_manager::{AttemptId, Status};
 
@@ -107,14 +108,15 @@ async fn read_log(
     }
 }
 
-/// Shows the output of the latest attempt and of those that follow. Returns the job once it has ended,
+/// Shows the output of this attempt and of those that follow. Returns the job once it has ended,
 /// or `None` if nobody reads any more.
 pub async fn follow(
     client: &Client,
     mut job: JobView,
+    number: u32,
     sink: Sink,
 ) -> Result<Option<JobView>, Failure> {
-    let mut attempt = job.latest_id();
+    let mut attempt = AttemptId { job: job.id, number };
     while read_output(client, &job, attempt.number, true, &mut |piece| sink.write(piece)).await? {
         job = client.job(attempt.job).await?;
         // An application ends only after its jobs.
@@ -140,8 +142,14 @@ pub async fn follow(
 /// What `--wait` does: shows the output, and exits as the job did.
 pub async fn see_through(client: &Client, job: JobView, output: Output) -> Result<Exit, Failure> {
     let sink = if output.json { Sink::Stderr } else { Sink::Alike };
+    // Whoever asks again for the same job gets the same output, retries and all.
+    let first = job
+        .attempts
+        .iter()
+        .rfind(|attempt| attempt.origin == Origin::Restart)
+        .map_or(1, |attempt| attempt.number);
     let waiting = async {
-        match follow(client, job.clone(), sink).await? {
+        match follow(client, job.clone(), first, sink).await? {
             Some(ended) => Ok(ended),
             None => Ok(client.wait(job.id).await?),
         }
@@ -162,8 +170,13 @@ pub async fn see_through(client: &Client, job: JobView, output: Output) -> Resul
     };
     if output.json {
         output.print(&ended, "");
-    } else if ended.latest().status != Status::Succeeded {
+    } else if exit_of(&ended) != Exit::DONE {
         remark(show::summary(&ended));
+    }
+    for child in
+        ended.children.iter().filter(|child| ended.application && exit_of(child) != Exit::DONE)
+    {
+        remark(show::summary(child));
     }
     Ok(exit_of(&ended))
 }
@@ -171,6 +184,7 @@ pub async fn see_through(client: &Client, job: JobView, output: Output) -> Resul
 pub fn exit_of(job: &JobView) -> Exit {
     let attempt = job.latest();
     Exit(match attempt.status {
+        _ if job.status == Status::Stopped => 123,
         Status::Succeeded => 0,
         Status::Lost => 122,
         Status::Stopped => 123,

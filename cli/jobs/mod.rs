@@ -319,7 +319,7 @@ async fn logs(
         let text = String::from_utf8_lossy(&bytes);
         output.print(&json!({"id": id, "attempt": number, "output": text, "dropped": dropped}), "");
     } else if follow && chosen.is_none() {
-        follow::follow(client, job, Sink::Stdout).await?;
+        follow::follow(client, job, number, Sink::Stdout).await?;
     } else {
         follow::read_output(client, &job, number, follow, &mut |piece| Sink::Stdout.write(piece))
             .await?;

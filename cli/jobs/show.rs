@@ -37,6 +37,7 @@ pub fn summary(job: &JobView) -> String {
         (_, Some(obstacle)) if !job.latest().status.has_ended() => {
             format!("job {} is {}: {obstacle}", job.id, job.status)
         }
+        (Status::Stopped, _) => format!("job {} was stopped", job.id),
         (status, _) if status != job.latest().status => format!(
             "job {} is {status}: its driver {}, and its jobs have not all ended",
             job.id,

@@ -20,7 +20,7 @@ fn manuals_example_works_as_written() {
     home.write("pipeline.sh", blocks.next().unwrap());
     assert_eq!(
         node.run(blocks.next().unwrap().strip_prefix("jobproof ").unwrap()).ok(),
-        "loading 42 rows\n4"
+        "loading 42 rows\nall done"
     );
     assert_eq!(each(&node.show("1"), "status"), json!(["succeeded", "succeeded", "succeeded"]));
 }
@@ -104,6 +104,29 @@ fn driver_that_fails_stops_its_jobs_and_a_restart_reruns_those_that_did_not_succ
     home.write("go", "");
     node.run("restart 1 --wait").ok();
     assert_eq!(home.read("ran"), "a\nb\n");
+}
+
+#[test]
+fn stop_reaches_the_jobs_at_once_and_leaves_the_application_restartable() {
+    let home = Home::new();
+    let node = home.serve("a", "");
+    let script = "trap '' TERM; jobproof run --name a -- sh -c 'echo 1 > up; [ -e go ] || exec sleep 600'; until [ -e go ]; do sleep 0.01; done";
+    node.script("--application --grace 1h", script);
+    home.pids("up", 1);
+    node.run("stop 1").ok();
+    node.await_status("2", "stopped");
+    home.write("go", "");
+    assert_eq!(node.run("wait 1").code, 123);
+    assert_eq!(each(&node.run("restart 1 --wait --json").json(), "status"), json!(["succeeded"]));
+}
+
+#[test]
+fn rerun_gets_the_same_output_from_a_job_that_was_retried() {
+    let home = Home::new();
+    let node = home.serve("a", "");
+    let script = "jobproof run --name a --wait --retries 1 --backoff 1ms -- sh -c 'echo $JOBPROOF_ATTEMPT; [ $JOBPROOF_ATTEMPT = 2 ]' > out$JOBPROOF_ATTEMPT; [ $JOBPROOF_ATTEMPT = 2 ] || kill -9 $$";
+    node.run(&format!("wait {}", node.script("--application", script))).ok();
+    assert_eq!([home.read("out1"), home.read("out2")], ["1\n2\n"; 2]);
 }
 
 #[test]

@@ -47,7 +47,7 @@ enum Theme {
     Timeouts,
     /// One step, which commits checkpoints. Users stop, force and restart at any time.
     Checkpoints,
-    /// A driver asks for two jobs, and may be killed. Users stop the application and restart it.
+    /// A driver asks for two jobs, and may be killed. Users restart it, and stop its last run.
     Application,
 }
 

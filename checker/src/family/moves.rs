@@ -118,7 +118,8 @@ impl World {
         let stop =
             |job: &Job, force| (!job.has_ended()).then_some(Task::Stop { job: job.id, force });
         let is_last = root.attempts.len() >= rules.check.attempts.into();
-        let mut tasks = Vec::from_iter(stop(root, false).filter(|_| theme != Theme::Retries));
+        let may_stop = theme != Theme::Retries && (theme != Theme::Application || is_last);
+        let mut tasks = Vec::from_iter(stop(root, false).filter(|_| may_stop));
         match theme {
             Theme::Retries => {
                 tasks.extend(self.records().nth(2).and_then(|child| stop(child, false)))

@@ -73,6 +73,9 @@ impl World {
                 attempt.end = attempt.end.take().map(|end| End { reason: None, ..end });
                 attempt.times = Times::default();
                 attempt.launch.take_if(|_| is_child);
+                if attempt.hold.is_some() && is_child && attempt.status() == Status::Succeeded {
+                    (attempt.under, attempt.stop) = (Some(1), None);
+                }
                 if number < count && attempt.status() != Status::Succeeded {
                     attempt.end = Some(End::from(Status::Failed));
                     (attempt.stop, attempt.timed_out_at) = (None, None);

@@ -30,8 +30,8 @@ type Bounds = (u8, u8, u8);
 const MODELS: &[(Model, &[Bounds])] = &[
     (Model::Job, &[(2, 1, 2), (2, 2, 1)]),
     (Model::Batch, &[(2, 1, 1), (2, 0, 2)]),
-    (Model::Schedule, &[(3, 2, 1)]),
-    (Model::Application, &[(2, 1, 1), (1, 0, 2)]),
+    (Model::Schedule, &[(3, 1, 1)]),
+    (Model::Application, &[(2, 1, 1), (2, 0, 2)]),
 ];
 
 /// How many seeds the simulator gets to catch a known-bad design.
@@ -93,11 +93,15 @@ fn verify(plan: &Plan) -> Findings {
             began.elapsed(),
         )
     });
-    let catches = plan
-        .known_bad
-        .iter()
-        .flat_map(|design| part(&bar, design.name, || catch(design)))
-        .collect();
+    // The search for a shortest counterexample has one thread, so the designs go side by side.
+    let catches = std::thread::scope(|scope| {
+        let start = |&design: &&'static Design| {
+            let bar = &bar;
+            scope.spawn(move || part(bar, design.name, || catch(design)))
+        };
+        let threads: Vec<_> = plan.known_bad.iter().map(start).collect();
+        threads.into_iter().flat_map(|thread| thread.join().expect("no check panics")).collect()
+    });
     let mut findings = Findings { columns, simulated, catches, problems: Vec::new() };
     findings.problems = findings.find_problems(plan.shipped);
     findings

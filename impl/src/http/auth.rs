@@ -39,7 +39,7 @@ impl Caller {
 }
 
 fn out_of_reach() -> ApiError {
-    Code::Forbidden.because("a job's credential reaches only that job and its children")
+    Code::Forbidden.because("a job's credential reaches only that job and its children, and can only show and stop them")
 }
 
 impl FromRequestParts<Api> for Caller {

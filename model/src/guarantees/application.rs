@@ -28,9 +28,11 @@ impl Application {
                 self.jobs.entry(child).or_insert(new).claimed_by = by;
             }
             Event::ChildShown { child, status, is_clean, .. } => {
-                self.jobs
-                    .entry(child)
-                    .and_modify(|job| (job.status, job.is_clean) = (status, is_clean));
+                self.jobs.entry(child).and_modify(|job| {
+                    // Nobody can claim a success.
+                    let claimed_by = if status == Status::Succeeded { 0 } else { job.claimed_by };
+                    *job = Member { status, is_clean, claimed_by };
+                });
             }
             Event::ApplicationEnded => self.has_ended = true,
             Event::ApplicationCleaned => self.is_clean = true,

@@ -125,7 +125,11 @@ impl Ledger {
                 facts.running == 0 && facts.outcome != Some(Outcome::Succeeded)
             }
             Some(Status::Lost) => self.retry_lost || facts.restart_requested,
-            Some(Status::Succeeded) => facts.revived,
+            // An application is stopped, though its driver succeeded, if that cost it a job.
+            Some(Status::Succeeded) => {
+                facts.revived
+                    || self.application.is_some() && facts.restart_requested && self.stop_requested
+            }
             _ => false,
         }
     }

@@ -67,6 +67,12 @@ impl Job {
     pub fn status(&self) -> Status {
         match self.abandoned_at {
             Some(_) => Status::Abandoned,
+            None if self.has_ended()
+                && self.latest().status() == Status::Succeeded
+                && self.latest().stop.as_ref().is_some_and(|stop| stop.has_cut_jobs) =>
+            {
+                Status::Stopped
+            }
             None if self.latest().end.is_none() || self.has_ended() => self.latest().status(),
             // The driver of an application has ended, and its jobs have not.
             None if self.latest().is_open() => Status::Running,
@@ -245,6 +251,9 @@ pub struct Stop {
     /// A parent ends only after its children, so it passes a forced stop on to them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forces_children: bool,
+    /// It was passed on to a job that an application had claimed, so that has not done all its work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_cut_jobs: bool,
     /// Set if no user asked for it. What it ends has then `failed`, for this reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Reason>,

@@ -115,6 +115,8 @@ pub enum Refusal {
     ScheduleExists,
     #[error("the schedule would never fire: it has no instant from now on, or none before its end")]
     NeverFires,
-    #[error("only the driver of an application can submit jobs from inside a job")]
+    #[error(
+        "only the driver of an application can submit jobs from inside a job; see --application"
+    )]
     NotApplication,
 }

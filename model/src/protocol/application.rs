@@ -10,7 +10,9 @@ use std::time::Duration;
 use super::moves::{self, write};
 use super::requests::refuse;
 use super::{Answer, Context, Next, Purpose, Stage, Which, Write, batch, track};
-use crate::lifecycle::{Hold, Job, Name, Origin, Place, Reason, Refusal, Spec, Status, Stop};
+use crate::lifecycle::{
+    Attempt, Hold, Job, Name, Origin, Place, Reason, Refusal, Spec, Status, Stop,
+};
 
 fn place(application: &Job) -> Place {
     Place { parent: application.id, step: 0, partition: None }
@@ -70,6 +72,17 @@ pub(super) fn suspend(mut tried: Job, purpose: Purpose, cx: &Context) -> Next {
     write(tried, if purpose == Purpose::Intent { purpose } else { Purpose::Status })
 }
 
+/// A stop reaches an application's jobs without waiting for its driver, which may be slow to end or
+/// out of reach. Otherwise, `idle` is what there is to do.
+pub(super) fn pass_stop_on(job: Job, idle: impl FnOnce(&Job) -> Next, cx: &Context) -> Next {
+    match cx.attempt(&job) {
+        Attempt { stop: Some(_), end: None, .. } if job.spec.is_application => {
+            Next::Call(Stage::Gathering(job, Which::Step(0), batch::PAGE))
+        }
+        _ => idle(&job),
+    }
+}
+
 /// Which of its jobs an application that winds up has to look at now, if any.
 pub(super) fn next_look(job: &Job, cx: &Context) -> Option<Which> {
     let site = job.latest().launch.as_ref().map(|launch| &launch.site);
@@ -90,7 +103,10 @@ pub(super) fn next_look(job: &Job, cx: &Context) -> Option<Which> {
 /// committed with one to its own record, which a restart would make fail.
 pub(super) fn gathered(mut application: Job, jobs: &[Job], cx: &Context) -> Next {
     let (writes, is_done, next_hold) = match application.has_ended() {
-        false => (stops(&application, jobs, cx), jobs.iter().all(Job::has_ended), Hold::Results),
+        false => {
+            let is_done = application.is_winding_up() && jobs.iter().all(Job::has_ended);
+            (stops(&application, jobs, cx), is_done, Hold::Results)
+        }
         true => (releases(jobs), jobs.is_empty(), Hold::Released),
     };
     if is_done {
@@ -99,6 +115,10 @@ pub(super) fn gathered(mut application: Job, jobs: &[Job], cx: &Context) -> Next
     } else if writes.is_empty() {
         track::wait(&application, None, cx)
     } else {
+        let is_cut = jobs
+            .iter()
+            .any(|job| !job.has_ended() && job.parent() == Some(application.latest_id()));
+        application.latest_mut().stop.iter_mut().for_each(|stop| stop.has_cut_jobs |= is_cut);
         Next::Call(Stage::Enrolling(application, writes))
     }
 }
@@ -106,7 +126,7 @@ pub(super) fn gathered(mut application: Job, jobs: &[Job], cx: &Context) -> Next
 /// Unclaimed jobs are stopped in any case, and the others unless the driver ended normally.
 fn stops(application: &Job, jobs: &[Job], cx: &Context) -> Vec<Write> {
     let (driver, own) = (application.latest(), Some(cx.task.attempt()));
-    let stop = driver.stop.clone().unwrap_or_else(|| cx.stop());
+    let stop = Stop { has_cut_jobs: false, ..driver.stop.clone().unwrap_or_else(|| cx.stop()) };
     let unclaimed = jobs.iter().filter(|job| job.latest().under != own);
     let mut writes = batch::cancellations(
         unclaimed,
@@ -127,11 +147,15 @@ fn stops(application: &Job, jobs: &[Job], cx: &Context) -> Vec<Write> {
     writes
 }
 
+/// One that is still to be discarded might otherwise become clean after a restart.
 fn releases(jobs: &[Job]) -> Vec<Write> {
     let released = |job: &Job| {
         let mut job = job.clone();
         job.latest_mut().hold = Some(Hold::Released);
         Write::Update(job)
     };
-    jobs.iter().filter(|job| job.latest().hold != Some(Hold::Released)).map(released).collect()
+    jobs.iter()
+        .filter(|job| job.attempts.iter().all(|attempt| attempt.clean))
+        .map(released)
+        .collect()
 }

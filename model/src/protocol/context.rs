@@ -81,6 +81,7 @@ impl<'a> Context<'a> {
             write: self.write,
             forced_by: None,
             forces_children: false,
+            has_cut_jobs: false,
             cause: None,
         }
     }

@@ -34,7 +34,7 @@ pub fn drive(job: Job, cx: &Context) -> Next {
             let node = launch.node;
             Next::Call(Stage::CheckingNode(job, node))
         }
-        (None, _) => rest(Rest::Settled),
+        (None, _) => application::pass_stop_on(job, |_| rest(Rest::Settled), cx),
         (Some(executor), _) if attempt.end.is_some() => cleanup::begin(job, executor, cx),
         (Some(executor), None) => launch::settle_intent(job, executor, cx),
         (Some(executor), Some(handle)) => follow(job, handle, executor, cx),
@@ -73,7 +73,8 @@ pub(super) fn observed<P: Protocol + ?Sized>(
         Progress::Running if attempt.status() == Status::Starting || times != attempt.times => None,
         // A poll that changes nothing writes nothing.
         Progress::Pending | Progress::Running => {
-            return wait(&job, attempt.due.filter(|_| attempt.stop.is_none()), cx);
+            let until = attempt.due.filter(|_| attempt.stop.is_none());
+            return application::pass_stop_on(job, |job| wait(job, until, cx), cx);
         }
         Progress::Ended { outcome, exit_code, message, signal, state } => {
             let (status, reason) = interpret(outcome, attempt);
