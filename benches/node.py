@@ -75,19 +75,24 @@ def cpu_seconds(pid: int) -> float:
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
+def idle(pid: int, label: str) -> None:
+    time.sleep(11)
+    before = cpu_seconds(pid)
+    time.sleep(10)
+    share = (cpu_seconds(pid) - before) / 10
+    resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    print(f"{label}: {share:.2%} of a core, {resident / 1e6:.1f} MB")
+
+
 def read_and_idle() -> None:
     copy_first_job(1_000_000)
     with node("a") as pid:
         for line in ["list", "list --status failed", "list --before 500000", "show 654321"]:
             times = [seconds(*line.split(), "--data", "a") for _ in range(21)]
             print(f"{line}: median {statistics.median(times) * 1e3:.1f} ms, worst {max(times) * 1e3:.1f} ms")
+        idle(pid, "idle")
         jobproof("run", "--data", "a", "--wait", "--", "seq", "3000000")
-        time.sleep(12)
-        before = cpu_seconds(pid)
-        time.sleep(20)
-        share = (cpu_seconds(pid) - before) / 20
-        resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        print(f"idle: {share:.2%} of a core, {resident / 1e6:.1f} MB")
+        idle(pid, "idle after a job that printed 20 MB")
 
 
 with tempfile.TemporaryDirectory() as home:

@@ -23,7 +23,7 @@ fn shipped_design_holds_and_reaches_every_landmark() {
     assert!(
         Landmark::of(Model::Batch).iter().all(|landmark| reports[1].reached.contains(landmark))
     );
-    assert_eq!(reports.map(|report| report.states), [105977, 45417]);
+    assert_eq!(reports.map(|report| report.states), [108453, 45417]);
 }
 
 #[test]

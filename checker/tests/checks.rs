@@ -33,7 +33,7 @@ fn state_counts_are_as_pinned() {
     };
     assert_eq!(
         [Held, Findable, Blind, Local].map(counts),
-        [[5914, 12392], [10102, 45643], [5474, 20673], [4078, 5324]]
+        [[5914, 12392], [10102, 45565], [5478, 20673], [4078, 5324]]
     );
 }
 
@@ -97,7 +97,7 @@ fn reduced_and_unreduced_checks_agree_on_every_design() {
 }
 
 #[test]
-#[ignore = "takes three minutes; .ci/run runs it"]
+#[ignore = "takes five minutes; .ci/run runs it"]
 fn reduced_and_unreduced_checks_agree_at_wider_bounds() {
     let only = |faults: &[Fault]| faults.iter().copied().collect();
     let unbroken = assert_agreement(&[

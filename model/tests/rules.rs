@@ -92,8 +92,14 @@ fn each_rule_about_applications_can_be_broken() {
         (vec![done, ChildEnrolled(FIRST)], "a second run"),
         ([&stopped[..], &[ChildLaunched(FIRST)]].concat(), "application's stop"),
         ([&stopped[..], &[Quiet]].concat(), "the application goes on"),
-        (vec![child(Shown::Running), failed, Quiet], "the application never does"),
-        (vec![done, failed, ApplicationEnded, Quiet], "application is never cleaned"),
+        (
+            vec![child(Shown::Running), failed, Cleaned { attempt: 1 }, Quiet],
+            "the application never does",
+        ),
+        (
+            vec![done, failed, Cleaned { attempt: 1 }, ApplicationEnded, Quiet],
+            "application is never cleaned",
+        ),
         (vec![Removed], "application was deleted"),
         (vec![failed, ApplicationEnded], "before its driver and its jobs"),
         (vec![failed, claim(1)], "a driver that had ended"),

@@ -58,7 +58,7 @@ fn credential_reaches_only_its_own_job_and_only_while_its_attempt_is_live() {
     node.script(&format!("--env JOBPROOF_TOKEN={}", node.token()), script);
     home.pids("done", 1);
     assert!(home.read("own").starts_with("job 2 is"));
-    assert_eq!(home.read("denied").matches(" only ").count(), 3);
+    assert_eq!(home.read("denied").lines().filter(|line| line.contains(" only ")).count(), 3);
 
     let credential = home.read("credential").trim().to_owned();
     let show_with = |credential: &str| {

@@ -75,17 +75,21 @@ pub fn run(output: Output) -> Exit {
 }
 
 fn verify(plan: &Plan) -> Findings {
-    let base = |model, executor| Check { model, executor, ..Check::new(plan.shipped) };
+    let base = |model, executor| Check {
+        model,
+        executor,
+        threads: cores().div_ceil(4),
+        ..Check::new(plan.shipped)
+    };
     let bases = plan.models.iter().flat_map(|&(model, bounds)| {
         plan.shipped.executors.iter().map(move |&kind| (base(model, kind), bounds))
     });
     let bases: Vec<_> = bases.filter(|(base, _)| base.is_modelled()).collect();
     let parts = bases.len() + 1 + plan.known_bad.len();
     let bar = progress(Some(parts as u64), "parts");
-    let columns = bases
-        .iter()
-        .map(|(base, bounds)| part(&bar, base.model, || check_column(base, bounds)))
-        .collect();
+    let columns = side_by_side(&bases, |(base, bounds)| {
+        part(&bar, base.model, || check_column(base, bounds))
+    });
     let simulated = part(&bar, "simulator", || {
         let (began, setup) = (Instant::now(), Setup::new(plan.shipped));
         (
@@ -93,18 +97,19 @@ fn verify(plan: &Plan) -> Findings {
             began.elapsed(),
         )
     });
-    // The search for a shortest counterexample has one thread, so the designs go side by side.
-    let catches = std::thread::scope(|scope| {
-        let start = |&design: &&'static Design| {
-            let bar = &bar;
-            scope.spawn(move || part(bar, design.name, || catch(design)))
-        };
-        let threads: Vec<_> = plan.known_bad.iter().map(start).collect();
-        threads.into_iter().flat_map(|thread| thread.join().expect("no check panics")).collect()
-    });
+    let catches = side_by_side(&plan.known_bad, |design| part(&bar, design.name, || catch(design)));
+    let catches = catches.into_iter().flatten().collect();
     let mut findings = Findings { columns, simulated, catches, problems: Vec::new() };
     findings.problems = findings.find_problems(plan.shipped);
     findings
+}
+
+/// Every check has stretches on one thread, which the others then fill.
+fn side_by_side<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("no check panics")).collect()
+    })
 }
 
 fn part<T>(bar: &ProgressBar, name: impl ToString, work: impl FnOnce() -> T) -> T {

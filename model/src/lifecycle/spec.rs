@@ -1,6 +1,7 @@
 //! What a user asks to run, and the kinds of executor that can run it.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use super::{BadTimetable, Checkpoint, Name, Place, Plan, Step};
 pub type Values = BTreeMap<Name, String>;
 
 /// What to run, where, and what to do when it goes wrong.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
     /// A label for people. It need not be unique.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -50,6 +51,14 @@ pub struct Spec {
     /// Only a parent gives a job one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<Place>,
+}
+
+/// The checker hashes a spec with every copy of a record. Within one of its worlds, the name is
+/// enough to tell any two specs apart that a key does not.
+impl Hash for Spec {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.name.hash(hasher);
+    }
 }
 
 fn yes() -> bool {

@@ -182,6 +182,8 @@ impl Run {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&order.cwd).envs(&order.env).process_group(0);
         command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
+        // This program's allocator may have switched them off, and the command would inherit that.
+        let _ = rustix::thread::disable_transparent_huge_pages(false);
         family::mark(&mut command, order.mark);
         family::set_soft_limit(Resource::Nofile, order.open_files_max);
         let child = command.spawn().map_err(|error| {
