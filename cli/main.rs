@@ -1,5 +1,6 @@
 //! The `jobproof` command: arguments and printing.
 
+mod bench;
 mod data_folder;
 mod evidence;
 mod jobs;
@@ -49,6 +50,10 @@ enum Command {
     Serve(Box<serve::Settings>),
     #[command(flatten)]
     Jobs(Box<jobs::Command>),
+    /// Time real nodes, on tables of their own
+    Bench(bench::Arguments),
+    #[command(hide = true)]
+    BenchClient,
 }
 
 fn main() -> ExitCode {
@@ -80,6 +85,8 @@ fn run(command: Command, output: Output) -> Result<Exit, Failure> {
         Command::Sim(arguments) => evidence::sim::run(arguments, output),
         Command::Replay(arguments) => evidence::replay::run(arguments, output),
         Command::Serve(settings) => serve::run(*settings, output),
+        Command::Bench(arguments) => bench::run(arguments, output),
+        Command::BenchClient => bench::client::run(),
         Command::Jobs(command) => jobs::run(*command, output),
     }
 }

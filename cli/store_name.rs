@@ -3,8 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use jobproof_manager::store::{PostgresStore, SqliteStore};
-use jobproof_manager::{Builder, Manager};
+use jobproof_manager::store::{PostgresStore, SqliteStore, Store};
 use serde::Deserialize;
 
 use crate::output::Failure;
@@ -47,15 +46,18 @@ impl StoreName {
         }
     }
 
-    /// A node on this store, and words for the store that are safe to show.
-    pub fn builder(&self) -> Result<(Builder, String), Failure> {
-        let opened = match self {
-            Self::File(path) => SqliteStore::open(path)
-                .map(|store| (Manager::builder(store), path.display().to_string())),
-            Self::Url(url) => PostgresStore::new(url)
-                .map(|store| (store.to_string(), store))
-                .map(|(shown, store)| (Manager::builder(store), shown)),
-        };
-        opened.map_err(Failure::bad_input)
+    /// The store, and words for it that are safe to show.
+    pub fn open(&self) -> Result<(Box<dyn Store>, String), Failure> {
+        Ok(match self {
+            Self::File(path) => {
+                let store = SqliteStore::open(path).map_err(Failure::bad_input)?;
+                (Box::new(store), path.display().to_string())
+            }
+            Self::Url(url) => {
+                let store = PostgresStore::new(url).map_err(Failure::bad_input)?;
+                let shown = store.to_string();
+                (Box::new(store), shown)
+            }
+        })
     }
 }

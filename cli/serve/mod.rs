@@ -90,8 +90,8 @@ async fn start(
     url: &str,
 ) -> Result<Manager, Failure> {
     check_name("node's name", name).map_err(Failure::bad_input)?;
-    let (builder, store) = settings.store.clone().unwrap_or_else(|| data.store()).builder()?;
-    let mut builder = builder.address(url).configure(|config| {
+    let (opened, store) = settings.store.clone().unwrap_or_else(|| data.store()).open()?;
+    let mut builder = Manager::builder(opened).address(url).configure(|config| {
         config.name = name.into();
         config.pools.extend(settings.pools.iter().map(|(pool, &slots)| (pool.into(), slots)));
         config.retain = settings.retain.unwrap_or(config.retain);

@@ -15,7 +15,9 @@ use tracing::Instrument;
 use super::event_loop::{EventLoop, Input};
 use super::historian::Historian;
 use super::link::Link;
-use super::{Error, Manager, Offer, store_thread};
+use super::store_thread::StoreThread;
+use super::vitals::Monitor;
+use super::{Error, Manager, Offer};
 use crate::credential::Identity;
 use crate::executor::handler::{Handler, HandlerResult};
 use crate::executor::{Executor, Host};
@@ -168,7 +170,8 @@ impl Builder {
         config.about = offer.to_text();
 
         let span = tracing::info_span!("node", name = %config.name);
-        let batches = store_thread::spawn(store, link.clone())?;
+        let monitor = Monitor::default();
+let batches = StoreThread::spawn(store, link.clone(), monitor.clone())?;
         let retain = config.retain;
         let historian = history.map(|sink| Historian::new(sink, config.executors.clone()));
         let mut node = Node::new(&Jobproof, id, config);
@@ -176,7 +179,7 @@ impl Builder {
         let event_loop =
             EventLoop::new(node, executors, batches, link.clone(), log_bytes_max, historian, offer);
         let task = tokio::spawn(event_loop.run(inbox).instrument(span));
-        let manager = Manager::new(id, identity, retain, link.clone(), task);
+        let manager = Manager::new(id, identity, retain, link.clone(), monitor, task);
         manager.reach_store().await?;
         for (name, restore) in restorers {
             let failed =

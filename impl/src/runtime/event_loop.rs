@@ -18,9 +18,10 @@ use tracing::Instrument;
 use super::historian::Historian;
 use super::link::Link;
 use super::log_copier::LogCopier;
+use super::store_thread::StoreThread;
 use super::{Error, Offer};
 use crate::executor::{CouldNotAsk, Executor};
-use crate::node::{Batch, Node, Output, Receipt, Ticket, Time};
+use crate::node::{Node, Output, Receipt, Ticket, Time};
 use crate::store::{Executed, Request, Response, StoreError};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -53,7 +54,7 @@ pub(super) enum Input {
 pub(super) struct EventLoop {
     node: Node<&'static Jobproof>,
     executors: BTreeMap<Name, Arc<dyn Executor>>,
-    batches: std::sync::mpsc::Sender<Batch>,
+    batches: StoreThread,
     link: Link,
     logs: Arc<LogCopier>,
     started: Instant,
@@ -72,7 +73,7 @@ impl EventLoop {
     pub fn new(
         node: Node<&'static Jobproof>,
         executors: BTreeMap<Name, Arc<dyn Executor>>,
-        batches: std::sync::mpsc::Sender<Batch>,
+        batches: StoreThread,
         link: Link,
         log_bytes_max: u64,
         historian: Option<Historian>,
@@ -211,7 +212,7 @@ impl EventLoop {
     fn perform(&mut self) {
         self.historian.iter_mut().for_each(Historian::flush);
         while let Some(batch) = self.node.next_batch() {
-            self.batches.send(batch).expect("the store's thread has panicked");
+            self.batches.send(batch);
         }
         while self.calls.try_join_next().is_some() {}
         while let Some(output) = self.node.next_output() {

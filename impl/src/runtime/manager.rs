@@ -16,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::event_loop::Input;
 use super::link::Link;
+use super::vitals::{Monitor, Vitals};
 use super::{Builder, Error};
 use crate::credential::Identity;
 use crate::definition;
@@ -40,6 +41,7 @@ struct Shared {
     identity: Identity,
     retain: Duration,
     link: Link,
+    monitor: Monitor,
     keys_minted: AtomicU64,
     _event_loop: AbortOnDropHandle<()>,
 }
@@ -54,6 +56,7 @@ impl Manager {
         identity: Identity,
         retain: Duration,
         link: Link,
+        monitor: Monitor,
         task: JoinHandle<()>,
     ) -> Self {
         let _event_loop = AbortOnDropHandle::new(task);
@@ -62,6 +65,7 @@ impl Manager {
             identity,
             retain,
             link,
+monitor,
             keys_minted: AtomicU64::new(0),
             _event_loop,
         }))
@@ -198,6 +202,10 @@ impl Manager {
         let (drainer, drained) = oneshot::channel();
         self.0.link.tell(Input::Drain(drainer));
         let _ = drained.await;
+    }
+
+    pub fn vitals(&self) -> Vitals {
+        self.0.monitor.vitals().clone()
     }
 
     pub(super) fn retain(&self) -> Duration {

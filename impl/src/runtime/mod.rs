@@ -9,12 +9,14 @@ mod log_copier;
 mod manager;
 mod schedules;
 mod store_thread;
+mod vitals;
 
 pub use builder::Builder;
 pub use catalogue::{LogRead, NodeInfo, Offer};
 use jobproof_model::lifecycle::{InvalidSpec, Refusal};
 pub(crate) use link::Link;
 pub use manager::Manager;
+pub use vitals::Vitals;
 
 use crate::definition::BadDefinition;
 use crate::store::{StoreError, TemplateRefusal};

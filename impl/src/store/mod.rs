@@ -1,6 +1,7 @@
 //! The port to the store: version-checked commits, a few indexed scans, heartbeats and a hint.
 //! Logs and templates ride along, and no guarantee depends on them.
 
+mod bell;
 mod catalogue;
 mod columns;
 mod memory;
@@ -12,6 +13,7 @@ mod tables;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use bell::Bell;
 use jobproof_model::lifecycle::{
     AttemptId, Job, JobId, Name, NodeId, Schedule, Skip, Status, Timestamp,
 };
@@ -34,6 +36,26 @@ pub trait Store: Send + 'static {
 
     /// Whether another connection may have written since the last call. This only shortens waits.
     fn has_changed(&mut self) -> bool;
+
+    /// Blocks until the bell rings, for `time` at most. A store that is told of others' writes
+    /// returns on those too.
+    fn idle(&mut self, bell: &Bell, time: Duration) {
+        bell.wait(time);
+    }
+}
+
+impl Store for Box<dyn Store> {
+    fn execute(&mut self, batch: Vec<Request>) -> Result<Executed, StoreError> {
+        (**self).execute(batch)
+    }
+
+    fn has_changed(&mut self) -> bool {
+        (**self).has_changed()
+    }
+
+    fn idle(&mut self, bell: &Bell, time: Duration) {
+        (**self).idle(bell, time);
+    }
 }
 
 /// What a store reads its time from.
@@ -222,7 +244,8 @@ impl Request {
         }
     }
 
-    fn writes(&self) -> bool {
+    /// Whether a batch that holds it has something to commit.
+    pub fn writes(&self) -> bool {
         matches!(
             self,
             Self::Call(StoreCall::Commit(_))

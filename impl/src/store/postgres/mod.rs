@@ -20,7 +20,7 @@ use statements::Sql;
 use tokio::runtime::Runtime;
 
 use super::tables::Result;
-use super::{Clock, Executed, Request, Response, Store, StoreError};
+use super::{Bell, Clock, Executed, Request, Response, Store, StoreError};
 use crate::with_causes;
 
 /// How long a connection may stay silent before it is given up on.
@@ -68,6 +68,11 @@ impl PostgresStore {
     pub fn with_clock(mut self, clock: Clock) -> Self {
         self.link.clock = Some(clock);
         self
+    }
+
+    /// Drops the store's schema, with every job in it.
+    pub fn destroy(mut self) -> Result<()> {
+        self.run(async |link| Session::open(&link.address, None).await?.drop_schema().await)
     }
 
     /// After a failure nothing is known of the connection, which may be to a former primary.
@@ -147,6 +152,19 @@ impl Store for PostgresStore {
 
     fn has_changed(&mut self) -> bool {
         self.run(Link::has_news).unwrap_or(true)
+    }
+
+    fn idle(&mut self, bell: &Bell, time: Duration) {
+        let (Some(runtime), Some(session)) = (&self.runtime, &self.link.session) else {
+            return bell.wait(time);
+        };
+        runtime.block_on(async {
+            tokio::select! {
+                () = bell.rung() => {}
+                () = session.heard() => {}
+                () = tokio::time::sleep(time) => {}
+            }
+        });
     }
 }
 

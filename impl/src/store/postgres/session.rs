@@ -1,10 +1,8 @@
 //! One connection: its settings, the schema, its prepared statements, and its notifications.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use futures_util::future::{poll_fn, select_ok, try_join_all};
 use strum::VariantArray;
+use tokio::sync::watch;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 use tokio_util::task::AbortOnDropHandle;
@@ -32,7 +30,7 @@ pub(super) struct Session {
     /// Marks this connection's own notifications.
     mark: String,
     schema: String,
-    has_news: Arc<AtomicBool>,
+    has_news: watch::Sender<bool>,
     _connection: AbortOnDropHandle<()>,
 }
 
@@ -43,13 +41,13 @@ impl Session {
             address.configs.iter().map(|config| Box::pin(config.connect(address.tls.clone())));
         let ((client, mut connection), _) = select_ok(tries).await?;
         // Whatever was said while there was no connection has been missed.
-        let (mark, has_news) = (rand::random::<u64>().to_string(), Arc::new(AtomicBool::new(true)));
+        let (mark, has_news) = (rand::random::<u64>().to_string(), watch::Sender::new(true));
         let (own_mark, news) = (mark.clone(), has_news.clone());
         let _connection = AbortOnDropHandle::new(tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
                 if matches!(message, AsyncMessage::Notification(heard) if heard.payload() != own_mark)
                 {
-                    news.store(true, Ordering::Relaxed);
+                    news.send_replace(true);
                 }
             }
         }));
@@ -84,7 +82,16 @@ impl Session {
     }
 
     pub fn take_news(&self) -> bool {
-        self.has_news.swap(false, Ordering::Relaxed)
+        self.has_news.send_replace(false)
+    }
+
+    /// Completes once there is news to take.
+    pub async fn heard(&self) {
+        let _ = self.has_news.subscribe().wait_for(|&has_news| has_news).await;
+    }
+
+    pub async fn drop_schema(self) -> Result<()> {
+        Ok(self.client.batch_execute(&format!(r#"DROP SCHEMA "{}" CASCADE"#, self.schema)).await?)
     }
 
     pub fn is_closed(&self) -> bool {
