@@ -76,7 +76,7 @@ struct Keeper<'a, S: Serialize>(&'a JobContext, S);
 impl<S: Serialize> Drop for Keeper<'_, S> {
     fn drop(&mut self) {
         match serde_json::to_string(&self.1) {
-            Ok(json) => _ = self.0.state.set(json.into()),
+            Ok(json) => _ = self.0.0.state.set(json.into()),
             Err(error) => {
                 tracing::error!(%error, job = %self.0.attempt().job, "the state cannot be written as JSON")
             }
@@ -87,6 +87,6 @@ impl<S: Serialize> Drop for Keeper<'_, S> {
 pub(crate) async fn handle<K: Kind>(kind: Arc<K>, job: JobContext) -> HandlerResult {
     let input =
         job.input_as().map_err(|error| format!("the input does not suit {}: {error}", K::NAME))?;
-    let mut keeper = Keeper(&job, read(job.work.state.as_deref())?);
+    let mut keeper = Keeper(&job, read(job.0.work.state.as_deref())?);
     kind.run(&job, input, &mut keeper.1).await
 }

@@ -17,15 +17,17 @@ use crate::store::StoreError;
 
 /// What a handler knows of the attempt that it runs.
 #[derive(Clone)]
-pub struct JobContext {
+pub struct JobContext(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
     attempt: AttemptId,
     pub(crate) work: Work,
     pub(super) stop: CancellationToken,
     /// What the attempt leaves for its result to carry.
-    pub(crate) state: Arc<OnceLock<Name>>,
+    pub(crate) state: OnceLock<Name>,
     link: Link,
     /// The number of the last checkpoint, and the next if its caller has stopped waiting for it.
-    saved: Arc<Mutex<(u64, Option<Checkpoint>)>>,
+    saved: Mutex<(u64, Option<Checkpoint>)>,
 }
 
 /// The error that a handler returns when it gives up because of a stop or a timeout.
@@ -35,26 +37,26 @@ pub struct Stopped;
 
 impl JobContext {
     pub(super) fn new(attempt: AttemptId, work: Work, link: Link) -> Self {
-        Self {
+        Self(Arc::new(Shared {
             attempt,
             work,
             stop: CancellationToken::new(),
-            state: Arc::default(),
+            state: OnceLock::new(),
             link,
-            saved: Arc::default(),
-        }
+            saved: Mutex::default(),
+        }))
     }
 
     pub fn attempt(&self) -> AttemptId {
-        self.attempt
+        self.0.attempt
     }
 
     pub fn key(&self) -> &str {
-        &self.work.key
+        &self.0.work.key
     }
 
     pub fn input(&self) -> &str {
-        &self.work.spec.input
+        &self.0.work.spec.input
     }
 
     /// The input, read as JSON.
@@ -64,7 +66,7 @@ impl JobContext {
 
     /// Which partition of its step this is. A job with no partitions is the only one.
     pub fn partition(&self) -> Partition {
-        self.work
+        self.0.work
             .spec
             .place
             .and_then(|place| place.partition)
@@ -73,7 +75,7 @@ impl JobContext {
 
     /// The last checkpoint of an earlier attempt, if this one is to go on from there.
     pub fn resume_point(&self) -> Option<&str> {
-        self.work.checkpoint.as_deref()
+        self.0.work.checkpoint.as_deref()
     }
 
     /// Commits the attempt's progress, riding out failures of the store. It commits under a stop
@@ -87,7 +89,7 @@ impl JobContext {
     pub async fn submit(&self, name: impl Into<Name>, spec: Spec) -> Result<Job, Error> {
         let spec = Arc::new(Spec { name: Some(name.into()), ..spec });
         loop {
-            match self.link.enlist(self.attempt, spec.clone()).await {
+            match self.0.link.enlist(self.0.attempt, spec.clone()).await {
                 Err(Error::Store(StoreError::Failed(_))) => {}
                 job => return job,
             }
@@ -97,7 +99,7 @@ impl JobContext {
     /// Like [`JobContext::submit`], and then waits until the job has ended, however it does.
     pub async fn run(&self, name: impl Into<Name>, spec: Spec) -> Result<Job, Error> {
         let id = self.submit(name, spec).await?.id;
-        self.link.watch(id, || self.link.job(id), Job::has_ended).await
+        self.0.link.watch(id, || self.0.link.job(id), Job::has_ended).await
     }
 
     pub(crate) async fn save(
@@ -108,10 +110,10 @@ impl JobContext {
         if !value.as_deref().is_none_or(Checkpoint::can_hold) {
             return Err(InvalidSpec::BadCheckpoint.into());
         }
-        let mut saved = self.saved.lock().await;
+        let mut saved = self.0.saved.lock().await;
         self.finish_saving(&mut saved).await?;
         saved.1 =
-            Some(Checkpoint { attempt: self.attempt.number, number: saved.0 + 1, value, counts });
+            Some(Checkpoint { attempt: self.0.attempt.number, number: saved.0 + 1, value, counts });
         self.finish_saving(&mut saved).await
     }
 
@@ -120,7 +122,7 @@ impl JobContext {
         (last, next): &mut (u64, Option<Checkpoint>),
     ) -> Result<(), Error> {
         while let Some(checkpoint) = next.clone() {
-            match self.link.request(Task::Checkpoint(self.attempt.job, checkpoint)).await {
+            match self.0.link.request(Task::Checkpoint(self.0.attempt.job, checkpoint)).await {
                 Ok(_) => (*last, *next) = (*last + 1, None),
                 Err(Error::Store(StoreError::Failed(_))) => {}
                 Err(error) => return Err(error),
@@ -131,18 +133,18 @@ impl JobContext {
 
     /// The spec's values, with those of any restarts laid over them.
     pub fn values(&self) -> &Values {
-        &self.work.values
+        &self.0.work.values
     }
 
     /// Completes when the job is told to stop, or times out. A handler that goes on for longer
     /// than the spec's grace period is dropped at its next `await`.
     pub async fn stopped(&self) -> Stopped {
-        self.stop.cancelled().await;
+        self.0.stop.cancelled().await;
         Stopped
     }
 
     /// An error once the job has been told to stop: for `?` between pieces of work.
     pub fn check_stop(&self) -> Result<(), Stopped> {
-        if self.stop.is_cancelled() { Err(Stopped) } else { Ok(()) }
+        if self.0.stop.is_cancelled() { Err(Stopped) } else { Ok(()) }
     }
 }

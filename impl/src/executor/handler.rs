@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
-use tokio::sync::watch;
+use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::context::{JobContext, Stopped};
@@ -16,7 +16,7 @@ use super::{
     AttemptId, CouldNotAsk, Created, Executor, ExecutorKind, Handle, Host, Name, Observation,
     Outcome, Profile, Progress, Site, Timing, Work, async_trait,
 };
-use crate::wall_clock;
+use crate::{Timestamp, wall_clock};
 
 /// How long `start` waits for the end, which spares a short job the write that says `running`.
 const SHORT_JOB: Duration = Duration::from_millis(5);
@@ -39,8 +39,17 @@ type Table = FxHashMap<Handle, Entry>;
 
 struct Entry {
     context: JobContext,
-    seen: watch::Sender<Observation>,
+    started_at: Option<Timestamp>,
+    end: Arc<SetOnce<Observation>>,
     task: Option<AbortOnDropHandle<()>>,
+}
+
+impl Entry {
+    fn observe(&self) -> Observation {
+        let progress = if self.task.is_some() { Progress::Running } else { Progress::Pending };
+        let live = || Observation { progress, started_at: self.started_at, finished_at: None };
+        self.end.get().cloned().unwrap_or_else(live)
+    }
 }
 
 impl Handler {
@@ -59,37 +68,27 @@ impl Handler {
 
     fn spawn(&self, entry: &mut Entry) {
         let (function, news) = (self.function.clone(), self.host.news.clone());
-        let (context, seen) = (entry.context.clone(), entry.seen.clone());
+        let (context, end) = (entry.context.clone(), entry.end.clone());
         let started_at = Some(wall_clock());
-        seen.send_replace(Observation {
-            progress: Progress::Running,
-            started_at,
-            finished_at: None,
-        });
+        entry.started_at = started_at;
         entry.task = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            let attempt = context.attempt();
-            let progress = run(function, context).await;
-            seen.send_replace(Observation {
-                progress,
-                started_at,
-                finished_at: Some(wall_clock()),
-            });
-            news(attempt);
+            let progress = run(function, &context).await;
+            let _ = end.set(Observation { progress, started_at, finished_at: Some(wall_clock()) });
+            news(context.attempt());
         })));
     }
 }
 
-async fn run(function: Function, context: JobContext) -> Progress {
-    let (stop, grace, state) =
-        (context.stop.clone(), context.work.spec.grace, context.state.clone());
+async fn run(function: Function, context: &JobContext) -> Progress {
+    let (stop, grace) = (&context.0.stop, context.0.work.spec.grace);
     let ended = |outcome, message| Progress::Ended {
         outcome,
         exit_code: None,
         message,
         signal: None,
-        state: state.get().cloned(),
+        state: context.0.state.get().cloned(),
     };
-    let work = AssertUnwindSafe(async { function(context).await }).catch_unwind();
+    let work = AssertUnwindSafe(async { function(context.clone()).await }).catch_unwind();
     let out_of_grace = async {
         stop.cancelled().await;
         tokio::time::sleep(grace).await;
@@ -126,7 +125,7 @@ impl Executor for Handler {
     async fn prepare(&self, attempt: AttemptId, work: Work) -> Result<Created, CouldNotAsk> {
         let context = JobContext::new(attempt, work, self.host.requests.clone());
         let entry =
-            Entry { context, seen: watch::Sender::new(Progress::Pending.into()), task: None };
+            Entry { context, started_at: None, end: Arc::default(), task: None };
         // Not a counter: two nodes that race for an attempt must not have the same handle.
         let handle = Handle(format_smolstr!("{:016x}", rand::random::<u64>()));
         self.table().insert(handle.clone(), entry);
@@ -134,15 +133,14 @@ impl Executor for Handler {
     }
 
     async fn start(&self, handle: &Handle) -> Result<Observation, CouldNotAsk> {
-        let seen = self.table().get_mut(handle).map(|entry| {
-            if entry.seen.borrow().progress == Progress::Pending {
+        let end = self.table().get_mut(handle).map(|entry| {
+            if entry.task.is_none() && !entry.end.initialized() {
                 self.spawn(entry);
             }
-            entry.seen.subscribe()
+            entry.end.clone()
         });
-        if let Some(mut seen) = seen {
-            let end = seen.wait_for(|seen| seen.progress.is_over());
-            let _ = tokio::time::timeout(SHORT_JOB, end).await;
+        if let Some(end) = end {
+            let _ = tokio::time::timeout(SHORT_JOB, end.wait()).await;
         }
         self.observe(handle).await
     }
@@ -153,15 +151,14 @@ impl Executor for Handler {
     }
 
     async fn observe(&self, handle: &Handle) -> Result<Observation, CouldNotAsk> {
-        let seen = self.table().get(handle).map(|entry| entry.seen.borrow().clone());
-        Ok(seen.unwrap_or(Progress::Missing.into()))
+        Ok(self.table().get(handle).map_or(Progress::Missing.into(), Entry::observe))
     }
 
     async fn stop(&self, handle: &Handle) -> Result<Observation, CouldNotAsk> {
         if let Some(entry) = self.table().get(handle) {
-            entry.context.stop.cancel();
+            entry.context.0.stop.cancel();
             if entry.task.is_none() {
-                entry.seen.send_replace(Progress::ended(Outcome::Stopped).into());
+                let _ = entry.end.set(Progress::ended(Outcome::Stopped).into());
             }
         }
         self.observe(handle).await
@@ -169,10 +166,12 @@ impl Executor for Handler {
 
     async fn discard(&self, handle: &Handle) -> Result<(), CouldNotAsk> {
         let entry = self.table().remove(handle);
-        if let Some(Entry { context, task: Some(task), .. }) = entry {
-            context.stop.cancel();
-            task.abort();
-            let _ = task.await;
+        if let Some(Entry { context, task: Some(task), end, .. }) = entry {
+            context.0.stop.cancel();
+            if !end.initialized() {
+                task.abort();
+                let _ = task.await;
+            }
         }
         Ok(())
     }

@@ -87,6 +87,8 @@ impl Host {
 ///
 /// `held` and `local` executors implement `prepare`, `start` and `list`. One-shot executors
 /// implement `submit`, and `find` if they are `findable`.
+///
+/// Calls share the node's own task, so none may block.
 #[async_trait]
 pub trait Executor: Send + Sync + 'static {
     fn profile(&self) -> Profile;

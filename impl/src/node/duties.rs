@@ -158,8 +158,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         self.surveys.scan(config, |survey, scan| {
             batcher.push(Waiter::Survey(survey), Request::Scan(scan));
         });
-        // What an earlier incarnation left running takes its slots first.
-        if self.surveys.has_finished_once(Survey::Watched) && may_launch {
+if may_launch {
             self.pools.scan(share, config.batch_max, |queue, scan| {
                 batcher.push(Waiter::Queue(queue), Request::Scan(scan));
             });

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jobproof_model::lifecycle::{AttemptId, Job, JobId, Schedule, Site, WriteId};
 use jobproof_model::protocol::{
-    Agenda, Answer, Call, Lane, Machine, Protocol, Reply, Rest, Step, Task,
+    Agenda, Answer, Call, Lane, Machine, Protocol, Reply, Rest, Stage, Step, Task,
 };
 
 use super::batcher::Waiter;
@@ -36,7 +36,8 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     }
 
     pub(super) fn step_machine(&mut self, ticket: Ticket, reply: Reply) {
-        let Some((machine, began)) = self.machines.remove(&ticket) else { return };
+        let Some(entry) = self.machines.remove(&ticket) else { return };
+let (machine, began) = *entry;
         if let Reply::Committed(inserted) = &reply {
             let own = machine.task.job().or(inserted.first().copied());
             let children = machine
@@ -45,7 +46,13 @@ impl<P: Deref<Target: Protocol>> Node<P> {
                 .map(|job| job.id)
                 .filter(|&id| own != Some(id) && id != JobId::default());
             self.outputs.extend(own.into_iter().chain(children).map(Output::Changed));
-            machine.stage.written().for_each(|job| self.follow_up(job));
+            match &machine.stage {
+                Stage::Registering(job) if self.is_next_to_launch(job) => {
+                    let job = Job { id: inserted[0], ..job.clone() };
+                    self.drive(job.latest_id(), job, true);
+                }
+                stage => stage.written().for_each(|job| self.follow_up(job)),
+            }
         } else if let (Task::Drive(attempt), Reply::Record(Some(job))) = (&machine.task, &reply)
             && job.is_winding_up()
             && *attempt != job.latest_id()
@@ -59,7 +66,8 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     }
 
     pub(super) fn store_failed(&mut self, ticket: Ticket, error: StoreError) {
-        let is_overdue = self.machines.get(&ticket).is_some_and(|(machine, began)| {
+        let is_overdue = self.machines.get(&ticket).is_some_and(|entry| {
+            let (machine, began) = &**entry;
             machine.task.is_request() && *began + self.config.request_timeout <= self.time.elapsed
         });
         if is_overdue {
@@ -71,13 +79,19 @@ impl<P: Deref<Target: Protocol>> Node<P> {
 
     /// Dropping a machine is as safe as a crash.
     pub(super) fn give_up(&mut self, ticket: Ticket, error: StoreError) {
-        match self.machines.remove(&ticket).map(|(machine, _)| machine.task) {
+        match self.machines.remove(&ticket).map(|entry| entry.0.task) {
             Some(task) if task.is_request() => {
                 self.outputs.push_back(Output::GaveUp(ticket, error))
             }
             Some(task) => self.finish(ticket, task, Answer::Rest(Rest::Troubled)),
             None => {}
         }
+    }
+
+    /// Whether a scan would find just this new job, and so can be spared.
+    fn is_next_to_launch(&self, job: &Job) -> bool {
+        self.may_launch()
+            && Agenda::of(job).lane.is_some_and(|(lane, _)| self.pools.awaits_work(&lane))
     }
 
     /// A node gets no hint of its own writes, so it acts on them here.
@@ -113,7 +127,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
                     }
                     Call::Executor(call) => self.outputs.push_back(Output::Executor(ticket, call)),
                 }
-                self.machines.insert(ticket, (machine, began));
+                self.machines.insert(ticket, Box::new((machine, began)));
             }
             Step::Done(task, answer) => self.finish(ticket, task, answer),
         }

@@ -70,7 +70,7 @@ pub struct Node<P> {
     store_time: Option<(Timestamp, Duration)>,
     last_ticket: u64,
     /// Each with the time at which its task began.
-    machines: BTreeMap<Ticket, (Machine, Duration)>,
+    machines: BTreeMap<Ticket, Box<(Machine, Duration)>>,
     batcher: Batcher,
     pools: Pools,
     surveys: Surveys,
@@ -206,8 +206,9 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
         self.is_held = is_held;
     }
 
+    /// What an earlier incarnation left running takes its slots first.
     fn may_launch(&self) -> bool {
-        !self.is_held && !self.is_draining
+        !self.is_held && !self.is_draining && self.surveys.has_finished_once(Survey::Watched)
     }
 
     /// Launches nothing more from now on.
@@ -222,11 +223,11 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
 
     /// The tasks under way, oldest first.
     pub fn machines(&self) -> impl Iterator<Item = (Ticket, &Machine)> {
-        self.machines.iter().map(|(&ticket, (machine, _))| (ticket, machine))
+        self.machines.iter().map(|(&ticket, entry)| (ticket, &entry.0))
     }
 
     pub fn machine(&self, ticket: Ticket) -> Option<&Machine> {
-        self.machines.get(&ticket).map(|(machine, _)| machine)
+        self.machines.get(&ticket).map(|entry| &entry.0)
     }
 
     fn new_ticket(&mut self) -> Ticket {

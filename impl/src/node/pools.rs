@@ -74,6 +74,13 @@ impl Pools {
         self.pools[pool.0].used -= 1;
     }
 
+    /// Whether this node has a slot for a job in `lane`, and knows of no job that is waiting there.
+    pub fn awaits_work(&self, lane: &Lane) -> bool {
+        self.queues.iter().find(|queue| queue.lane == *lane).is_some_and(|queue| {
+            !queue.may_have_work && queue.scanning.is_none() && self.free(queue.pool) > 0
+        })
+    }
+
     /// There may be new jobs in `lane`, or with `None`, in any.
     pub fn wake(&mut self, lane: Option<&Lane>) {
         for queue in &mut self.queues {

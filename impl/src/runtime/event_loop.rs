@@ -1,19 +1,23 @@
 //! Feeds a node its inputs and the time, and performs its outputs. It decides nothing.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use jobproof_model::lifecycle::{AttemptId, JobId, Name};
 use jobproof_model::protocol::{Answer, Call, Execution, Jobproof, Machine, Reply, Task};
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
-use tokio::task::JoinSet;
+use tokio::task::coop::unconstrained;
 use tokio::time::Instant;
-use tracing::Instrument;
 
 use super::historian::Historian;
 use super::link::Link;
@@ -55,10 +59,10 @@ pub(super) struct EventLoop {
     node: Node<&'static Jobproof>,
     executors: BTreeMap<Name, Arc<dyn Executor>>,
     batches: StoreThread,
-    link: Link,
     logs: Arc<LogCopier>,
     started: Instant,
-    calls: JoinSet<()>,
+    /// Polled by the loop itself, since a task for each costs more than most calls do.
+    calls: FuturesUnordered<BoxFuture<'static, Input>>,
     requests: FxHashMap<Ticket, Replier<Answer>>,
     queries: FxHashMap<Ticket, Replier<Response>>,
     subscribers: FxHashMap<JobId, Vec<oneshot::Sender<()>>>,
@@ -83,10 +87,9 @@ impl EventLoop {
             node,
             executors,
             batches,
-            logs: Arc::new(LogCopier::new(link.clone(), log_bytes_max)),
-            link,
+            logs: Arc::new(LogCopier::new(link, log_bytes_max)),
             started: Instant::now(),
-            calls: JoinSet::new(),
+            calls: FuturesUnordered::new(),
             requests: FxHashMap::default(),
             queries: FxHashMap::default(),
             subscribers: FxHashMap::default(),
@@ -103,6 +106,7 @@ impl EventLoop {
         let mut inputs = Vec::new();
         let mut farewell: Option<oneshot::Receiver<_>> = None;
         let mut subscriptions_end = Instant::now();
+        let mut timer = pin!(tokio::time::sleep_until(subscriptions_end));
         loop {
             if subscriptions_end <= Instant::now() {
                 subscriptions_end = Instant::now() + SUBSCRIPTION;
@@ -124,9 +128,17 @@ impl EventLoop {
                 return tracing::info!("shut down");
             }
             let next_tick = subscriptions_end.min(self.started + self.node.next_tick());
-            let _ =
-                tokio::time::timeout_at(next_tick, inbox.recv_many(&mut inputs, INPUTS_AT_ONCE))
-                    .await;
+            if timer.deadline() != next_tick {
+                timer.as_mut().reset(next_tick);
+            }
+            poll_fn(|cx| {
+                let _ = inbox.poll_recv_many(cx, &mut inputs, INPUTS_AT_ONCE);
+                while let Poll::Ready(Some(reply)) = self.calls.poll_next_unpin(cx) {
+                    inputs.push(reply);
+                }
+                if inputs.is_empty() { timer.as_mut().poll(cx) } else { Poll::Ready(()) }
+            })
+            .await;
         }
     }
 
@@ -214,24 +226,23 @@ impl EventLoop {
         while let Some(batch) = self.node.next_batch() {
             self.batches.send(batch);
         }
-        while self.calls.try_join_next().is_some() {}
         while let Some(output) = self.node.next_output() {
             match output {
                 Output::Executor(ticket, call) => {
                     let (executor, logs) =
                         (self.executors[&call.executor].clone(), self.logs.clone());
-                    let span = tracing::info_span!("call", job = %call.attempt.job, executor = %call.executor);
+                    let about = (call.executor.clone(), Some(call.attempt.job));
                     self.ask(
                         async move { logs.perform(&*executor, call).await },
                         move |reply| {
                             Input::ExecutorReplied(ticket, reply.unwrap_or(Reply::Unanswered))
                         },
-                        span,
+                        about,
                     );
                 }
                 Output::List(name) => {
                     let executor = self.executors[&name].clone();
-                    let span = tracing::info_span!("list", executor = %name);
+                    let about = (name.clone(), None);
                     let named = move |(attempt, handle)| Execution {
                         executor: name.clone(),
                         attempt,
@@ -242,7 +253,7 @@ impl EventLoop {
                         move |listed| {
                             Input::Listed(listed.into_iter().flatten().map(named).collect())
                         },
-                        span,
+                        about,
                     );
                 }
                 Output::Answer(ticket, task, answer) => {
@@ -278,18 +289,21 @@ impl EventLoop {
         &mut self,
         call: impl Future<Output = Result<T, CouldNotAsk>> + Send + 'static,
         input: impl FnOnce(Option<T>) -> Input + Send + 'static,
-        span: tracing::Span,
+        (executor, job): (Name, Option<JobId>),
     ) {
-        let link = self.link.clone();
         let asking = async move {
             let answer = tokio::time::timeout(CALL_TIMEOUT, AssertUnwindSafe(call).catch_unwind())
                 .await
                 .unwrap_or_else(|_| Ok(Err("the call timed out".into())))
                 .unwrap_or_else(|_| Err("the call panicked".into()))
-                .inspect_err(|error| tracing::warn!(%error, "could not ask the executor"));
-            link.tell(input(answer.ok()));
+                .inspect_err(|error| {
+                    let job = job.map(|job| job.0);
+                    tracing::warn!(%executor, job, %error, "could not ask the executor");
+                });
+            input(answer.ok())
         };
-        self.calls.spawn(asking.instrument(span));
+        // With tokio's budget, each round would poll every call and let only a few of them on.
+        self.calls.push(unconstrained(asking).boxed());
     }
 }
 

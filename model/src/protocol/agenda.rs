@@ -1,7 +1,5 @@
 //! What a store indexes, so that nodes find the jobs that need them. SQL only compares these.
 
-use smol_str::format_smolstr;
-
 use crate::lifecycle::{Job, JobId, Name, Status, Timestamp};
 
 /// A list of jobs that need the same thing done, each from its own due time.
@@ -19,7 +17,7 @@ impl Lane {
 
     /// Jobs that wait for a slot in this pool, on a node with this executor.
     pub fn queued(executor: &str, pool: &str) -> Self {
-        Self(format_smolstr!("{executor}/{pool}"))
+        Self([executor, "/", pool].concat().into())
     }
 }
 

@@ -127,7 +127,7 @@ impl Folder {
         Ok(lines.rsplit(|&byte| byte == b'\n').find_map(|line| serde_json::from_slice(line).ok()))
     }
 
-    /// The supervisor's standard input and output. Linux opens a FIFO for both reading and writing
+    /// `signals` and `news`. Linux opens a FIFO for both reading and writing
     /// without waiting, and such a file meets neither an end nor a broken pipe.
     pub fn supervisor_ends(&self) -> io::Result<(File, File)> {
         Ok((self.fifo("signals", OFlags::RDWR)?, self.fifo("news", OFlags::RDWR)?))

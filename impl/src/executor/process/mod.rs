@@ -3,8 +3,10 @@
 //! Each execution has a folder and a [`Supervisor`]. The node keeps nothing that matters in
 //! memory, so any node that later opens the same folder carries on.
 
+mod crew;
 mod family;
 mod folder;
+mod run;
 mod segments;
 mod site;
 mod supervisor;
@@ -12,17 +14,17 @@ mod watcher;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::LazyLock;
 use std::time::Duration;
 use std::{fs, io};
 
+use crew::Crew;
+use futures_util::FutureExt;
 use folder::{End, Folder, KILL, Order, Report, Stage, TERMINATE, if_there};
 use jobproof_model::lifecycle::JobId;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use smol_str::format_smolstr;
 pub use supervisor::Supervisor;
-use tokio::net::unix::pipe::Receiver;
 use watcher::{Alive, Watchers};
 
 use super::{
@@ -49,7 +51,7 @@ static OPEN_FILES_MAX: LazyLock<Option<u64>> = LazyLock::new(|| {
 pub struct ProcessExecutor {
     profile: Profile,
     root: PathBuf,
-    supervisor: Supervisor,
+    crew: Crew,
     wrapper: Vec<String>,
     env: BTreeMap<String, String>,
     attached: Option<(Host, Watchers)>,
@@ -67,7 +69,7 @@ impl ProcessExecutor {
         let site = site::open(&root)?;
         let profile = Profile::new(name, ExecutorKind::Held, site, Timing::Reported);
         let (wrapper, env) = Default::default();
-        Ok(Self { profile, root, supervisor, wrapper, env, attached: None })
+        Ok(Self { profile, root, crew: Crew::new(supervisor), wrapper, env, attached: None })
     }
 
     /// Puts these words before every command, as in `["nice", "-n", "10"]`.
@@ -114,21 +116,6 @@ impl ProcessExecutor {
             open_files_max: *OPEN_FILES_MAX,
             mark,
         })
-    }
-
-    /// `None` if the execution can no longer start.
-    fn spawn_supervisor(supervisor: &Supervisor, folder: &Folder) -> io::Result<Option<fs::File>> {
-        if folder.stage()? != Some(Stage::Prepared) {
-            return Ok(None);
-        }
-        let (signals, news) = folder.supervisor_ends()?;
-        let listener = folder.news()?;
-        let mut command = tokio::process::Command::new(&supervisor.0);
-        command.arg0("job-supervisor").arg(supervisor::FLAG).current_dir(&folder.0);
-        command.stdin(signals).stdout(news).stderr(Stdio::null());
-        super::withhold_secrets(&mut command);
-        // tokio reaps the child once it has ended.
-        command.spawn().map(|_| Some(listener))
     }
 }
 
@@ -216,17 +203,17 @@ impl Executor for ProcessExecutor {
     }
 
     async fn start(&self, handle: &Handle) -> Result<Observation, CouldNotAsk> {
-        let (supervisor, (folder, ..)) = (self.supervisor.clone(), self.find_folder(handle)?);
-        if let Some(news) = blocking(move || Self::spawn_supervisor(&supervisor, &folder)).await? {
-            let news = Receiver::from_file(news)?;
-            let is_heard = tokio::time::timeout(START_WAIT, news.readable()).await.is_ok();
-            let seen = self.observe(handle).await?;
-            return match seen.progress {
-                Progress::Pending if is_heard => {
-                    Err("the supervisor has not started the job".into())
+        let (folder, attempt, _) = self.find_folder(handle)?;
+        let checked = folder.clone();
+        if blocking(move || checked.stage()).await? == Some(Stage::Prepared) {
+            let mut assigning = tokio::spawn(self.crew.clone().assign(folder));
+            match tokio::time::timeout(START_WAIT, &mut assigning).await {
+                Ok(assigned) => assigned??,
+                Err(_) => {
+                    let news = self.attached().0.news.clone();
+                    tokio::spawn(assigning.map(move |_| news(attempt)));
                 }
-                _ => Ok(seen),
-            };
+            }
         }
         self.observe(handle).await
     }

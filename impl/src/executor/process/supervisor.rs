@@ -1,36 +1,28 @@
-//! The small process that runs one command, outlives the node, and writes down what happened.
+//! The small process that runs a command, outlives the node, and writes down what happened.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use jobproof_model::lifecycle::Outcome;
-use rustix::io::Errno;
-use rustix::process::{Pid, Resource, Signal, WaitOptions, WaitStatus};
 use smol_str::format_smolstr;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
 use tokio::net::unix::pipe::Receiver;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep_until};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::folder::{End, Folder, KILL, Order, Report, Stage};
-use super::{family, segments};
-use crate::log::Stream;
+use super::folder::{End, Folder, KILL, Report, Stage, if_there};
+use super::run::{Run, tell};
 use crate::wall_clock;
 
 pub(super) const FLAG: &str = "--supervise-job";
-const NEWS_PAUSE: Duration = Duration::from_millis(50);
-const KILL_PAUSE: Duration = Duration::from_millis(20);
 /// A killed supervisor must not be missed for the name that it shares with its node.
 const NAME: &std::ffi::CStr = c"job-supervisor";
-/// To SIGTERM a stopped process is to tell it nothing until it continues.
-const POLITELY: [Signal; 2] = [Signal::TERM, Signal::CONT];
 
-/// The program that a process executor starts for each execution.
+/// The program that a process executor starts to run its commands.
 #[derive(Clone, Debug)]
 pub struct Supervisor(pub(super) PathBuf);
 
@@ -40,7 +32,7 @@ impl Supervisor {
     pub fn this_program() -> Self {
         if std::env::args_os().nth(1).is_some_and(|argument| argument == FLAG) {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            let supervised = runtime.and_then(|runtime| runtime.block_on(supervise()));
+            let supervised = runtime.and_then(|runtime| runtime.block_on(serve()));
             std::process::exit(supervised.is_err().into());
         }
         // This path still works after an upgrade has replaced the file.
@@ -53,24 +45,50 @@ impl Supervisor {
     }
 }
 
-/// Runs in the execution's folder, with its FIFOs as standard input and output.
-async fn supervise() -> io::Result<()> {
+/// Takes one execution's folder at a time from the socket that is its standard input. It answers
+/// with one byte when the command has started or never will, and with another when it is free.
+async fn serve() -> io::Result<()> {
     rustix::process::setsid()?;
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     rustix::thread::set_name(NAME)?;
-    let folder = Folder(".".into());
-    let mut events = Events::listen()?;
-    if !folder.choose(Stage::Started)? {
-        return Ok(());
-    }
-    let news = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let started_at = Some(wall_clock());
-    let report = match folder.order().and_then(|order| Run::start(&order, &folder)) {
-        Ok(run) => {
-            let _ = folder.add_report(&Report { started_at, end: None });
-            tell(&news);
-            Report { started_at, end: Some(run.see_through(&mut events, &news).await?) }
+    let mut signals = Signals::listen()?;
+    let line = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    line.set_nonblocking(true)?;
+    let mut line = BufReader::new(UnixStream::from_std(line)?);
+    // A signal that was meant for one command must not reach the next.
+    while !signals.was_terminated {
+        let mut path = Vec::new();
+        tokio::select! {
+            biased;
+            () = signals.termination() => break,
+            read = line.read_until(0, &mut path) => read.map(drop)?,
         }
+        let Some(path) = path.strip_suffix(b"\0") else { break };
+        supervise(OsStr::from_bytes(path), &mut signals, line.get_mut()).await?;
+        line.write_u8(b'f').await?;
+    }
+    Ok(())
+}
+
+/// The node may be gone at any point, so a failure to answer it changes nothing.
+async fn supervise(path: &OsStr, signals: &mut Signals, line: &mut UnixStream) -> io::Result<()> {
+    let folder = Folder(".".into());
+    // Its FIFOs are open before the choice, so whoever sees `started` can tell whether it lives.
+    let ends = if_there(std::env::set_current_dir(path).and_then(|()| folder.supervisor_ends()))?;
+    let (orders, news) = match ends {
+        Some((orders, news)) if folder.choose(Stage::Started)? => (orders, news),
+        _ => return line.write_u8(b's').await,
+    };
+    let events = Events { orders: Receiver::from_file(orders)?, signals };
+    let started_at = Some(wall_clock());
+    let run = folder.order().and_then(|order| Run::start(&order, &folder));
+    if run.is_ok() {
+        let _ = folder.add_report(&Report { started_at, end: None });
+        tell(&news);
+    }
+    let _ = line.write_u8(b's').await;
+    let report = match run {
+        Ok(run) => Report { started_at, end: Some(run.see_through(events, &news).await?) },
         Err(error) => Report { started_at: None, end: Some(could_not_start(&error)) },
     };
     let file = loop {
@@ -81,13 +99,8 @@ async fn supervise() -> io::Result<()> {
             result => break result?,
         }
     };
-    tell(&news);
+    drop(news);
     file.sync_all()
-}
-
-/// If the FIFO is full, the node has news enough.
-fn tell(mut news: &File) {
-    let _ = news.write(b"!");
 }
 
 /// With the exit codes that a shell gives.
@@ -101,22 +114,15 @@ fn could_not_start(error: &io::Error) -> End {
     }
 }
 
-struct Events {
-    signals: Receiver,
-    child_ended: tokio::signal::unix::Signal,
-    terminated: [tokio::signal::unix::Signal; 4],
+struct Signals {
+    child_ended: Signal,
+    terminated: [Signal; 4],
+    was_terminated: bool,
 }
 
-enum Event {
-    ChildEnded,
-    Terminate,
-    Kill,
-}
-
-impl Events {
+impl Signals {
     fn listen() -> io::Result<Self> {
         Ok(Self {
-            signals: Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?,
             child_ended: signal(SignalKind::child())?,
             terminated: [
                 signal(SignalKind::terminate())?,
@@ -124,214 +130,50 @@ impl Events {
                 signal(SignalKind::hangup())?,
                 signal(SignalKind::quit())?,
             ],
+            was_terminated: false,
         })
     }
 
-    async fn next(&mut self) -> io::Result<Event> {
+    async fn termination(&mut self) {
+        while !matches!(self.next().await, Event::Terminate) {}
+    }
+
+    async fn next(&mut self) -> Event {
         let [terminate, interrupt, hangup, quit] = &mut self.terminated;
+        tokio::select! {
+            biased;
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+            _ = quit.recv() => {}
+            _ = self.child_ended.recv() => return Event::ChildEnded,
+        }
+        self.was_terminated = true;
+        Event::Terminate
+    }
+}
+
+/// What can happen to one command.
+pub(super) struct Events<'a> {
+    orders: Receiver,
+    signals: &'a mut Signals,
+}
+
+pub(super) enum Event {
+    ChildEnded,
+    Terminate,
+    Kill,
+}
+
+impl Events<'_> {
+    pub async fn next(&mut self) -> io::Result<Event> {
         // A stop that was sent before the command ended counts, whichever is noticed first.
         Ok(tokio::select! {
             biased;
-            signal = self.signals.read_u8() => {
-                if signal? == KILL { Event::Kill } else { Event::Terminate }
+            order = self.orders.read_u8() => {
+                if order? == KILL { Event::Kill } else { Event::Terminate }
             }
-            _ = terminate.recv() => Event::Terminate,
-            _ = interrupt.recv() => Event::Terminate,
-            _ = hangup.recv() => Event::Terminate,
-            _ = quit.recv() => Event::Terminate,
-            _ = self.child_ended.recv() => Event::ChildEnded,
+            event = self.signals.next() => event,
         })
-    }
-}
-
-/// A command that has started.
-struct Run {
-    /// The command's first process, which leads its process group.
-    leader: Pid,
-    status: Option<WaitStatus>,
-    was_stopped: bool,
-    is_terminating: bool,
-    kill_at: Option<Instant>,
-    grace: Duration,
-    pipes: [Pipe; 2],
-    log: segments::Writer,
-}
-
-struct Pipe {
-    stream: Stream,
-    /// `None` after its end.
-    receiver: Option<Receiver>,
-    buffer: Vec<u8>,
-}
-
-impl Run {
-    fn start(order: &Order, folder: &Folder) -> io::Result<Self> {
-        let about =
-            |what: String| move |e: io::Error| io::Error::new(e.kind(), format!("{what}: {e}"));
-        let (program, arguments) = order.command.split_first().ok_or(ErrorKind::InvalidInput)?;
-
-        // The error of a spawn would not say whether it is the folder or the program that is missing.
-        order
-            .cwd
-            .join(".")
-            .metadata()
-            .map_err(about(format!("the folder {}", order.cwd.display())))?;
-        let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
-        let pipes =
-            [Pipe::new(Stream::Stdout, stdout.into())?, Pipe::new(Stream::Stderr, stderr.into())?];
-        let mut command = Command::new(program);
-        command.args(arguments).current_dir(&order.cwd).envs(&order.env).process_group(0);
-        command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
-        // This program's allocator may have switched them off, and the command would inherit that.
-        let _ = rustix::thread::disable_transparent_huge_pages(false);
-        family::mark(&mut command, order.mark);
-        family::set_soft_limit(Resource::Nofile, order.open_files_max);
-        let child = command.spawn().map_err(|error| {
-            let is_there = error.kind() == ErrorKind::NotFound
-                && program.contains('/')
-                && order.cwd.join(program).is_file();
-            let what = if is_there {
-                "the interpreter on the #! line (which must not end in CRLF) of "
-            } else {
-                ""
-            };
-            about(format!("{what}{program:.200}"))(error)
-        })?;
-        Ok(Self {
-            leader: Pid::from_child(&child),
-            status: None,
-            was_stopped: false,
-            is_terminating: false,
-            kill_at: None,
-            grace: order.grace,
-            pipes,
-            log: segments::Writer::new(folder.clone(), order.log_bytes_max),
-        })
-    }
-
-    /// Returns once the command and all its descendants are gone.
-    async fn see_through(mut self, events: &mut Events, news: &File) -> io::Result<End> {
-        let mut tell_at = None;
-        loop {
-            let [stdout, stderr] = &mut self.pipes;
-            let mut output = None;
-            tokio::select! {
-                read = stdout.read() => output = Some(read),
-                read = stderr.read() => output = Some(read),
-                event = events.next() => {
-                    let event = event?;
-                    self.was_stopped |= self.status.is_none() && !matches!(event, Event::ChildEnded);
-                    if self.reap()? {
-                        return Ok(self.end());
-                    }
-                    self.act_on(event);
-                }
-                () = until(self.kill_at) => self.kill(),
-                () = until(tell_at) => {
-                    tell_at = None;
-                    tell(news);
-                }
-            }
-            if let Some((stream, bytes)) = output {
-                self.log.write(stream, &bytes);
-                tell_at.get_or_insert(Instant::now() + NEWS_PAUSE);
-            }
-        }
-    }
-
-    /// Whether no process is left.
-    fn reap(&mut self) -> io::Result<bool> {
-        loop {
-            match rustix::process::wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) if pid == self.leader => {
-                    _ = self.status.get_or_insert(status)
-                }
-                Ok(Some(_)) | Err(Errno::INTR) => {}
-                Ok(None) => return Ok(false),
-                Err(Errno::CHILD) => return Ok(true),
-                Err(error) => return Err(error.into()),
-            }
-        }
-    }
-
-    fn act_on(&mut self, event: Event) {
-        // What the command leaves behind is ended too, or it would run with nothing to track it.
-        if !self.is_terminating && (self.was_stopped || self.status.is_some()) {
-            self.is_terminating = true;
-            self.kill_at = Instant::now().checked_add(self.grace);
-            self.signal_all(&POLITELY);
-        }
-        if matches!(event, Event::Kill) {
-            self.kill();
-        }
-    }
-
-    /// Again and again, since a process may fork between the search and the signal.
-    fn kill(&mut self) {
-        self.signal_all(&[Signal::KILL]);
-        self.kill_at = Some(Instant::now() + KILL_PAUSE);
-    }
-
-    /// The group gets each signal at once, and the others parents first. Otherwise a shell might
-    /// see its child die, carry on, and succeed.
-    fn signal_all(&self, signals: &[Signal]) {
-        // Searched first, so as to spare whatever the command starts in order to clean up.
-        let descendants = family::descendants().unwrap_or_default();
-        // Until the leader is reaped, no other group can have its number.
-        let group = self.status.is_none().then_some(self.leader);
-        for &signal in signals {
-            group.map(|group| rustix::process::kill_process_group(group, signal));
-        }
-        let others = descendants.iter().filter(|process| Pid::from_raw(process.pgrp) != group);
-        others.for_each(|process| family::signal(process, signals));
-    }
-
-    fn end(mut self) -> End {
-        let at = wall_clock();
-        for pipe in self.pipes {
-            pipe.drain(&mut self.log);
-        }
-        let signal = self.status.and_then(WaitStatus::terminating_signal);
-        let exit_code = self.status.and_then(WaitStatus::exit_status);
-        let exit_code = exit_code.unwrap_or(128 + signal.unwrap_or_default());
-        let outcome = match exit_code {
-            0 => Outcome::Succeeded,
-            _ if self.was_stopped => Outcome::Stopped,
-            _ => Outcome::Failed,
-        };
-        End { at, outcome, exit_code, message: None, signal }
-    }
-}
-
-impl Pipe {
-    fn new(stream: Stream, end: OwnedFd) -> io::Result<Self> {
-        Ok(Self { stream, receiver: Some(Receiver::from_owned_fd(end)?), buffer: vec![0; 1 << 16] })
-    }
-
-    /// After the end of the stream, this never completes.
-    async fn read(&mut self) -> (Stream, Vec<u8>) {
-        if let Some(receiver) = &mut self.receiver
-            && let Ok(count @ 1..) = receiver.read(&mut self.buffer).await
-        {
-            return (self.stream, self.buffer[..count].to_vec());
-        }
-        self.receiver = None;
-        std::future::pending().await
-    }
-
-    /// Takes what is there without waiting for the end, since a stranger may hold the pipe.
-    fn drain(mut self, log: &mut segments::Writer) {
-        let Some(Ok(end)) = self.receiver.map(Receiver::into_nonblocking_fd) else { return };
-        let mut rest = File::from(end).take(1 << 20);
-        while let Ok(count @ 1..) = rest.read(&mut self.buffer) {
-            log.write(self.stream, &self.buffer[..count]);
-        }
-    }
-}
-
-async fn until(time: Option<Instant>) {
-    match time {
-        Some(time) => sleep_until(time).await,
-        None => std::future::pending().await,
     }
 }

@@ -31,11 +31,13 @@ pub(super) enum Named<'a> {
 impl Named<'_> {
     /// The bit of its lock. Every version of jobproof has to agree on it.
     pub fn stripe(self) -> i64 {
-        let number = match self {
-            Self::Job(id) => id.0 as u8,
-            Self::Key(text) | Self::Schedule(text) => text.bytes().fold(0, u8::wrapping_add),
-        };
-        1 << (number % 64)
+        // Names have stripes of their own, so that submissions do not wait for launches.
+        1 << match self {
+            Self::Job(id) => id.0 as u8 % 32,
+            Self::Key(text) | Self::Schedule(text) => {
+                32 + text.bytes().fold(0, u8::wrapping_add) % 32
+            }
+        }
     }
 }
 
@@ -104,7 +106,9 @@ impl<'a> Commits<'a> {
             .row(Sql::Commit, &[&stripes, &conditions, &inserts, &updates, &others, live])
             .await?;
 
-        let mut obstacles = row.try_get::<_, Vec<Obstacle>>(0)?.into_iter().peekable();
+        let mut obstacles: Vec<Obstacle> = row.try_get(0)?;
+obstacles.sort_by_key(|obstacle| obstacle.commit_);
+let mut obstacles = obstacles.into_iter().peekable();
         let mut ids =
             row.try_get::<_, Vec<i64>>(1)?.into_iter().map(|id| JobId(id.cast_unsigned()));
         let answer = |(place, commit): (i32, &Commit)| {
@@ -184,6 +188,9 @@ impl<'a> Rows<'a> {
                 }
                 Write::Update(job) => {
                     self.updates.push(JobWrite::of(commit_, job));
+                    if commit.writes.len() == 1 {
+                        continue;
+                    }
                     has_version(job.id, job.version)
                 }
                 Write::Delete(id, version) => {
@@ -239,6 +246,7 @@ struct Condition<'a> {
 struct JobWrite<'a> {
     commit_: i32,
     id: i64,
+    version: i64,
     abandoned_at: Option<i64>,
     due: Option<i64>,
     parent: Option<i64>,
@@ -266,6 +274,7 @@ impl JobWrite<'_> {
         Self {
             commit_,
             id: job.id.0.cast_signed(),
+version: job.version.0.cast_signed(),
             abandoned_at: job.abandoned_at.map(|at| at.0),
             due,
             parent,

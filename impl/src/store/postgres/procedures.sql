@@ -17,9 +17,9 @@ CREATE TYPE obstacle AS (
     commit_ int, kind "char", job job_record, schedule text, has_live_job boolean
 );
 CREATE TYPE job_write AS (
-    commit_ int, id bigint, abandoned_at bigint, due bigint, parent bigint, step bigint,
-    live_attempt bigint, open_attempt bigint, rank smallint, watched boolean, is_dirty boolean,
-    lane text, status text, source text, key text, attempts text, spec text
+    commit_ int, id bigint, version bigint, abandoned_at bigint, due bigint, parent bigint,
+    step bigint, live_attempt bigint, open_attempt bigint, rank smallint, watched boolean,
+    is_dirty boolean, lane text, status text, source text, key text, attempts text, spec text
 );
 CREATE TYPE other_write AS (
     commit_ int, kind "char", id bigint, name text, version bigint, due bigint, source text,
@@ -27,50 +27,56 @@ CREATE TYPE other_write AS (
 );
 
 -- Applies each commit whose conditions all hold. No two of them change what another names.
+-- A commit that is just one update needs no condition, since an update checks its own version.
 CREATE PROCEDURE apply_commits(
     stripes bigint, conditions condition[], inserts job_write[], updates job_write[],
     others other_write[], live_statuses text[], OUT obstacles obstacle[], OUT ids bigint[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    refused int[];
+    refused int[] := '{}';
+    applied int[];
     other other_write;
 BEGIN
     CALL lock_stripes(stripes);
 
-    WITH unmet AS MATERIALIZED (
-        SELECT c.* FROM unnest(conditions) WITH ORDINALITY c WHERE (CASE c.kind
-            WHEN 'v' THEN (SELECT version = c.first FROM jobs WHERE id = c.id)
-            WHEN 'k' THEN (SELECT 1 FROM jobs WHERE key = c.name) IS NULL
-            WHEN 'g' THEN (
-                SELECT (c.first IS NULL OR live_attempt = c.first)
-                   AND (c.second IS NULL OR open_attempt = c.second)
-                FROM jobs WHERE id = c.id)
-            WHEN 'c' THEN (
-                SELECT c.second = 1 + coalesce((
-                    SELECT (kept -> 'number')::bigint FROM jsonb_array_elements(checkpoints) kept
-                    WHERE (kept -> 'attempt')::bigint = c.first), 0)
-                FROM jobs WHERE id = c.id)
-            WHEN 's' THEN coalesce(
-                (SELECT (added_by, version) = (c.first, c.second) FROM schedules
-                 WHERE name = c.name AND c.first IS NOT NULL),
-                c.first IS NULL AND (SELECT 1 FROM schedules WHERE name = c.name) IS NULL)
-        END) IS NOT TRUE
-    ), first_unmet AS (
-        SELECT DISTINCT ON (commit_) * FROM unmet ORDER BY commit_, ordinality
-    )
-    SELECT coalesce(array_agg(commit_), '{}'), coalesce(array_agg(ROW(
-        commit_,
-        kind,
-        CASE kind
-            WHEN 'k' THEN (SELECT record_of(jobs) FROM jobs WHERE key = c.name)
-            ELSE (SELECT record_of(jobs) FROM jobs WHERE id = c.id)
-        END,
-        s.record,
-        s.source IS NOT NULL
-            AND has_job(s.source, live_statuses)
-    )::obstacle ORDER BY commit_), '{}')
-    INTO refused, obstacles
-    FROM first_unmet c LEFT JOIN schedules s ON kind = 's' AND s.name = c.name;
+    obstacles := '{}';
+    IF cardinality(conditions) > 0 THEN
+        WITH unmet AS MATERIALIZED (
+            SELECT c.* FROM unnest(conditions) WITH ORDINALITY c WHERE (CASE c.kind
+                WHEN 'v' THEN (SELECT version = c.first FROM jobs WHERE id = c.id)
+                WHEN 'k' THEN (SELECT 1 FROM keys WHERE key = c.name) IS NULL
+                WHEN 'g' THEN (
+                    SELECT (c.first IS NULL OR live_attempt = c.first)
+                       AND (c.second IS NULL OR open_attempt = c.second)
+                    FROM jobs WHERE id = c.id)
+                WHEN 'c' THEN (
+                    SELECT c.second = 1 + coalesce((
+                        SELECT (kept -> 'number')::bigint FROM jsonb_array_elements(checkpoints) kept
+                        WHERE (kept -> 'attempt')::bigint = c.first), 0)
+                    FROM jobs WHERE id = c.id)
+                WHEN 's' THEN coalesce(
+                    (SELECT (added_by, version) = (c.first, c.second) FROM schedules
+                     WHERE name = c.name AND c.first IS NOT NULL),
+                    c.first IS NULL AND (SELECT 1 FROM schedules WHERE name = c.name) IS NULL)
+            END) IS NOT TRUE
+        ), first_unmet AS (
+            SELECT DISTINCT ON (commit_) * FROM unmet ORDER BY commit_, ordinality
+        )
+        SELECT coalesce(array_agg(commit_), '{}'), coalesce(array_agg(ROW(
+            commit_,
+            kind,
+            CASE kind
+                WHEN 'k' THEN (
+                    SELECT record_of(jobs) FROM keys JOIN jobs ON id = job WHERE keys.key = c.name)
+                ELSE (SELECT record_of(jobs) FROM jobs WHERE id = c.id)
+            END,
+            s.record,
+            s.source IS NOT NULL
+                AND has_job(s.source, live_statuses)
+        )::obstacle ORDER BY commit_), '{}')
+        INTO refused, obstacles
+        FROM first_unmet c LEFT JOIN schedules s ON kind = 's' AND s.name = c.name;
+    END IF;
 
     ids := '{}';
     IF cardinality(inserts) > 0 THEN
@@ -80,18 +86,31 @@ BEGIN
             SELECT 0, abandoned_at, due, parent, step, live_attempt, open_attempt,
                    rank, watched, is_dirty, lane, status, source, key, attempts, spec
             FROM unnest(inserts) WHERE commit_ <> ALL (refused)
-            RETURNING id
+            RETURNING id, key
+        ), keyed AS (
+            INSERT INTO keys SELECT key, id FROM inserted
         )
         SELECT coalesce(array_agg(id ORDER BY id), '{}') INTO ids FROM inserted;
     END IF;
 
     IF cardinality(updates) > 0 THEN
-        UPDATE jobs
-        SET version = version + 1, abandoned_at = new.abandoned_at, due = new.due,
-            live_attempt = new.live_attempt, open_attempt = new.open_attempt, rank = new.rank,
-            watched = new.watched, is_dirty = new.is_dirty, lane = new.lane, status = new.status,
-            attempts = new.attempts
-        FROM unnest(updates) new WHERE jobs.id = new.id AND commit_ <> ALL (refused);
+        WITH updated AS (
+            UPDATE jobs
+            SET version = jobs.version + 1, abandoned_at = new.abandoned_at, due = new.due,
+                live_attempt = new.live_attempt, open_attempt = new.open_attempt, rank = new.rank,
+                watched = new.watched, is_dirty = new.is_dirty, lane = new.lane,
+                status = new.status, attempts = new.attempts
+            FROM unnest(updates) new
+            WHERE jobs.id = new.id AND jobs.version = new.version AND commit_ <> ALL (refused)
+            RETURNING commit_
+        )
+        SELECT array_agg(commit_) INTO applied FROM updated;
+        IF coalesce(cardinality(applied), 0) < cardinality(updates) THEN
+            obstacles := obstacles || ARRAY(
+                SELECT ROW(commit_, 'v', (SELECT record_of(jobs) FROM jobs WHERE id = new.id),
+                           NULL, false)::obstacle
+                FROM unnest(updates) new WHERE commit_ NOT IN (SELECT unnest(refused || applied)));
+        END IF;
     END IF;
 
     FOREACH other IN ARRAY others LOOP
@@ -101,7 +120,9 @@ BEGIN
             WITH gone AS (
                 DELETE FROM jobs
                 WHERE id = ANY (other.id || ARRAY(SELECT id FROM jobs WHERE parent = other.id))
-                RETURNING id
+                RETURNING id, key
+            ), freed AS (
+                DELETE FROM keys WHERE key = ANY (ARRAY(SELECT key FROM gone))
             )
             DELETE FROM logs WHERE job = ANY (ARRAY(SELECT id FROM gone));
         WHEN 'c' THEN

@@ -19,7 +19,7 @@ CREATE TABLE jobs (
     lane         text COLLATE "C",
     status       text COLLATE "C" NOT NULL,
     source       text COLLATE "C",
-    key          text COLLATE "C" NOT NULL UNIQUE,
+    key          text COLLATE "C" NOT NULL,
     attempts     text NOT NULL,
     checkpoints  jsonb,
     spec         text NOT NULL
@@ -30,6 +30,9 @@ CREATE INDEX jobs_by_status ON jobs (status, id) WHERE parent IS NULL;
 CREATE INDEX jobs_by_source ON jobs (source, status, id) WHERE source IS NOT NULL;
 CREATE INDEX jobs_by_parent ON jobs (parent, step, rank, id DESC) WHERE parent IS NOT NULL;
 CREATE INDEX jobs_dirty_by_parent ON jobs (parent, id) WHERE is_dirty;
+
+-- Not an index of `jobs`, where each update of a job would add an entry and check it.
+CREATE TABLE keys (key text COLLATE "C" PRIMARY KEY, job bigint NOT NULL);
 
 CREATE TABLE nodes (
     id         bigint PRIMARY KEY,

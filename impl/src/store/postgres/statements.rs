@@ -42,7 +42,7 @@ impl Sql {
                  FROM unnest($1::bigint[]) wanted"
             }
             Self::JobsWithKeys => {
-                "SELECT (SELECT record_of(jobs) FROM jobs WHERE key = wanted)
+                "SELECT (SELECT record_of(jobs) FROM keys JOIN jobs ON id = job WHERE keys.key = wanted)
                  FROM unnest($1::text[]) wanted"
             }
             Self::ChildrenOfStep => {

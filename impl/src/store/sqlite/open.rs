@@ -27,6 +27,9 @@ pub(super) fn file(path: &Path) -> Result<Connection> {
     connection.busy_handler(Some(pause_while_busy))?;
     connection.pragma_update(None, "synchronous", "FULL")?;
     connection.pragma_update(None, "fullfsync", true)?;
+    // In KiB and in pages. The defaults are smaller than what a few full batches touch.
+    connection.pragma_update(None, "cache_size", -8192)?;
+    connection.pragma_update(None, "wal_autocheckpoint", 4000)?;
     install_schema(&mut connection)?;
     use_write_ahead_log(&connection)?;
     Ok(connection)

@@ -114,12 +114,19 @@ impl Tables for Rows<'_> {
 
     fn update(&mut self, job: &Job) -> Result<bool> {
         let Indexed { lane, due, watched, status, rank, is_dirty, .. } = Indexed::of(job);
-        // OR FAIL spares SQLite a statement journal: any error rolls the whole batch back.
+        // OR FAIL spares SQLite a statement journal: any error rolls the whole batch back. And it
+        // opens every index on a column that is set, so a job with no parent sets fewer.
+        macro_rules! update {
+            ($more:literal) => {
+                concat!(
+                    "UPDATE OR FAIL jobs SET version = ?10 + 1, lane = ?1, due = ?2, watched = ?3,",
+                    $more,
+                    "status = ?4, abandoned_at = ?7, attempts = ?8 WHERE id = ?9 AND version = ?10"
+                )
+            };
+        }
         self.change(
-            "UPDATE OR FAIL jobs
-             SET version = version + 1, lane = ?, due = ?, watched = ?, status = ?,
-                 rank = ?, is_dirty = ?, abandoned_at = ?, attempts = ?
-             WHERE id = ? AND version = ?",
+            if rank.is_some() { update!("rank = ?5, is_dirty = ?6,") } else { update!("") },
             params![
                 lane.as_deref(),
                 due,
