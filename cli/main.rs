@@ -1,8 +1,10 @@
 //! The `jobproof` command: arguments and printing.
 
 mod bench;
+mod colour;
 mod data_folder;
 mod evidence;
+mod examples;
 mod jobs;
 mod output;
 mod serve;
@@ -13,7 +15,7 @@ mod values;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::{Exit, Failure, Output};
 
 // The checker and the simulator spend a third of their time in the system's allocator.
@@ -52,6 +54,8 @@ enum Command {
     Jobs(Box<jobs::Command>),
     /// Time real nodes, on tables of their own
     Bench(bench::Arguments),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     BenchClient,
 }
@@ -60,7 +64,7 @@ fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
     jobproof_manager::executor::process::Supervisor::this_program();
 
-    let (output, result) = match Arguments::try_parse() {
+    let (output, result) = match parse() {
         Ok(Arguments { json, command }) => (Output { json }, run(command, Output { json })),
         Err(error) if error.use_stderr() && (has_flag("--json") || exits_as_its_job()) => {
             let message = error.to_string();
@@ -76,6 +80,10 @@ fn main() -> ExitCode {
     exit.into()
 }
 
+fn parse() -> Result<Arguments, clap::Error> {
+    Arguments::from_arg_matches(&examples::add(Arguments::command()).try_get_matches()?)
+}
+
 fn run(command: Command, output: Output) -> Result<Exit, Failure> {
     match command {
         Command::Verify => Ok(evidence::verify::run(output)),
@@ -86,6 +94,13 @@ fn run(command: Command, output: Output) -> Result<Exit, Failure> {
         Command::Replay(arguments) => evidence::replay::run(arguments, output),
         Command::Serve(settings) => serve::run(*settings, output),
         Command::Bench(arguments) => bench::run(arguments, output),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "jobproof", &mut script);
+            let script = String::from_utf8_lossy(&script);
+            output.print(&serde_json::json!({"script": script}), &script);
+            Ok(Exit::DONE)
+        }
         Command::BenchClient => bench::client::run(),
         Command::Jobs(command) => jobs::run(*command, output),
     }

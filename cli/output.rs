@@ -5,10 +5,10 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use serde_json::json;
+use tabwriter::TabWriter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exit(pub u8);
@@ -56,11 +56,13 @@ pub struct Output {
 impl Output {
     /// Prints the command's one result: the document under `--json`, and otherwise the text.
     pub fn print(self, document: &impl Serialize, text: impl Display) {
-        let text = match self.json {
-            true => serde_json::to_string(document).expect("results are plain data"),
-            false => text.to_string(),
+        let written = if self.json {
+            let document = serde_json::to_string(document).expect("results are plain data");
+            writeln!(std::io::stdout(), "{document}")
+        } else {
+            writeln!(anstream::stdout(), "{}", text.to_string().trim_end())
         };
-        match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+        match written {
             // A reader that has gone, as `head` does, is no reason to change the exit code.
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {
                 eprintln!("jobproof: cannot write to standard output: {error}");
@@ -81,7 +83,7 @@ impl Output {
 
 /// A remark on standard error. If nobody reads that, it is no reason to fail.
 pub fn remark(text: impl Display) {
-    let _ = writeln!(std::io::stderr(), "jobproof: {text}");
+    let _ = writeln!(anstream::stderr(), "jobproof: {text}");
 }
 
 /// Users' text, which must not be able to steer a terminal or forge a line.
@@ -92,10 +94,13 @@ pub fn printable(text: &str) -> String {
 
 /// Rows in aligned columns.
 pub fn table<R: IntoIterator<Item: ToString>>(rows: impl IntoIterator<Item = R>) -> String {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
+    let mut table = TabWriter::new(Vec::new()).minwidth(0).ansi(true);
+    for row in rows {
+        let cells = Vec::from_iter(row.into_iter().map(|cell| cell.to_string()));
+        writeln!(table, "{}", cells.join("\t")).expect("memory takes any text");
+    }
+    let table = table.into_inner().expect("memory takes any text");
+    Vec::from_iter(String::from_utf8_lossy(&table).lines().map(str::trim_end)).join("\n")
 }
 
 /// A bar on standard error if that is a terminal. With no length it only counts.

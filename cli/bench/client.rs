@@ -26,7 +26,12 @@ pub(super) enum Target {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Order {
     /// Jobs `first..first + jobs`, shared among clients that each submit one at a time.
-    Submit { first: u32, jobs: u32, clients: u32, payload: usize },
+    Submit {
+        first: u32,
+        jobs: u32,
+        clients: u32,
+        payload: usize,
+    },
     Stop(JobId),
 }
 
@@ -102,8 +107,10 @@ impl Line {
         let mut command = Command::new(std::env::current_exe().map_err(failed)?);
         command.arg("bench-client").stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn().map_err(failed)?;
-        let (orders, answers) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-        let mut process = Process { orders, answers: BufReader::new(answers).lines(), _child: child };
+        let (orders, answers) =
+            child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        let mut process =
+            Process { orders, answers: BufReader::new(answers).lines(), _child: child };
         process.ask::<()>(target).await?;
         Ok(Self::Elsewhere(Box::new(process)))
     }

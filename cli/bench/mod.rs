@@ -167,7 +167,7 @@ async fn measure(arguments: &Arguments, scratch: &Scratch) -> Result<Report, Fai
     let mut rig = Rig::new(arguments, scratch, arguments.jobs());
     let figures = match arguments.workload {
         Workload::Bulk => workloads::bulk(&mut rig).await?,
-Workload::Process => workloads::process(&mut rig).await?,
+        Workload::Process => workloads::process(&mut rig).await?,
         Workload::Single => workloads::single(&mut rig).await?,
         Workload::Start => workloads::start(&mut rig).await?,
         Workload::Stop => workloads::stop(&mut rig).await?,

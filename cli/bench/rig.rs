@@ -10,8 +10,8 @@ use jobproof_manager::{Builder, HandlerResult, JobContext, Manager, Spec, Status
 use strum::VariantArray;
 
 use super::client::{Client, Line, Target};
-use super::slowed::Slowed;
 use super::scratch::Scratch;
+use super::slowed::Slowed;
 use super::tally::Tally;
 use super::{Arguments, Via, Workload, failed};
 use crate::output::Failure;

@@ -48,7 +48,7 @@ pub async fn process(rig: &mut Rig<'_>) -> Result<Figures, Failure> {
         Ok(builder.executor(executor.map_err(failed)?))
     })
     .await?;
-    let spec = Command::literal(["true"]).to_spec(HANDLER);
+    let spec = Command::literal(["/bin/true"]).to_spec(HANDLER);
     let began = Instant::now();
     let ids = submit_all(&rig.workers[0], rig.jobs, |_| spec.clone()).await?;
     let submitted = began.elapsed();
@@ -76,8 +76,10 @@ pub async fn process(_: &mut Rig<'_>) -> Result<Figures, Failure> {
 
 pub async fn start(rig: &mut Rig<'_>) -> Result<Figures, Failure> {
     let (starts, mut started) = unbounded_channel();
-    rig.start_handlers(move |_| std::future::ready(starts.send(SystemTime::now()).map_err(Into::into)))
-        .await?;
+    rig.start_handlers(move |_| {
+        std::future::ready(starts.send(SystemTime::now()).map_err(Into::into))
+    })
+    .await?;
     let (mut client, mut waits) = (rig.client().await?, Vec::new());
     for first in 0..rig.jobs {
         pause().await;

@@ -11,6 +11,7 @@ use jobproof_sim::audit::{Audit, Sighting, Violation, audit};
 use serde_json::{Value, json};
 use strum::VariantArray;
 
+use crate::colour;
 use crate::output::{Exit, Failure, Output, count, printable, table};
 
 #[derive(clap::Args)]
@@ -67,7 +68,7 @@ fn describe(audit: &Audit) -> String {
                 kinds => format!("it has no {kinds}"),
             }
         });
-        [format!("  {guarantee}"), verdict.to_string(), why.unwrap_or_default()]
+        [format!("  {guarantee}"), colour::verdict(*verdict), why.unwrap_or_default()]
     };
     let mut text = format!(
         "Events: {}. Jobs: {}.\n\n{}\n",

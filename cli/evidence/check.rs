@@ -8,7 +8,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use jobproof_checker::{Check, Remedies, Report};
-use jobproof_model::designs::{Design, Model};
+use jobproof_model::designs::Model;
 use jobproof_model::guarantees::{Guarantee, Verdict};
 use jobproof_model::lifecycle::ExecutorKind::Held;
 use jobproof_sim::Fault;
@@ -136,7 +136,7 @@ fn unchecked(check: &Check) -> Vec<String> {
     let lacks_one_shot =
         check.model == Model::Job && choices.concerns_one_shots() && !check.executor.is_one_shot();
     let executor = lacks_one_shot.then(|| "--executor findable".to_owned());
-    let least = Design::of("", choices).attempts;
+    let least = choices.attempts_min();
     let attempts = (check.attempts < least).then(|| format!("--attempts {least}"));
     models.map(|model| format!("--model {model}")).chain(executor).chain(attempts).collect()
 }

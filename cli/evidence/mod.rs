@@ -16,6 +16,7 @@ use jobproof_model::guarantees::{Guarantee, Verdict};
 use jobproof_model::lifecycle::ExecutorKind;
 use jobproof_sim::{Fault, Faults, Scenario};
 
+use crate::colour;
 use crate::output::{Exit, Failure, table};
 use crate::values::one_of;
 
@@ -90,7 +91,9 @@ fn exit_for(verdicts: &BTreeMap<Guarantee, Verdict>) -> Exit {
 
 fn verdict_table(verdicts: &BTreeMap<Guarantee, Verdict>) -> String {
     table(
-        verdicts.iter().map(|(guarantee, verdict)| [format!("  {guarantee}"), verdict.to_string()]),
+        verdicts
+            .iter()
+            .map(|(guarantee, verdict)| [format!("  {guarantee}"), colour::verdict(*verdict)]),
     )
 }
 

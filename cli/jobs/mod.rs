@@ -42,12 +42,16 @@ pub enum Command {
     Wait(Remote<OneJob>),
     /// Show a job and its timeline
     Show(Remote<OneJob>),
+    /// Say what a job is waiting for, since when, and what will happen next
+    Why(Remote<OneJob>),
     /// List jobs, newest first
     List(Remote<List>),
     /// Print what a job printed
     Logs(Remote<Logs>),
-    /// List the nodes that share the store
+    /// List the nodes that share the store, and their pools
     Nodes(Remote<Nothing>),
+    /// Print a link that signs in to the node's web page, for 12 hours
+    Ui(Remote<Nothing>),
     /// Inside a job: commit its progress. Exits 1 if the job is to end
     Checkpoint(Remote<Checkpoint>),
     /// Keep jobs with placeholders in the store
@@ -199,8 +203,19 @@ pub fn run(command: Command, output: Output) -> Result<Exit, Failure> {
             Ok(Exit::DONE)
         }),
         Command::Nodes(remote) => remote.with(async |Nothing {}, client| {
-            let nodes = client.nodes().await?;
-            output.print(&nodes, show::nodes(&nodes));
+            let (nodes, pools) = (client.nodes().await?, client.pools().await?);
+            let text = format!("{}\n\n{}", show::nodes(&nodes), show::pools(&pools));
+            output.print(&json!({"nodes": nodes.nodes, "pools": pools.pools}), text);
+            Ok(Exit::DONE)
+        }),
+        Command::Why(remote) => remote.with(async |OneJob { id }, client| {
+            let why = client.why(id).await?;
+            output.print(&why, show::why(&why));
+            Ok(Exit::DONE)
+        }),
+        Command::Ui(remote) => remote.with(async |Nothing {}, client| {
+            let (url, pass) = client.sign_in_link().await?;
+            output.print(&json!({"url": url, "expires_at": pass.expires_at}), &url);
             Ok(Exit::DONE)
         }),
         Command::Template(remote) => remote.with(async |Template { action }, client| {

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use jobproof_manager::Status;
-use jobproof_manager::http::wire::{AttemptView, JobList, JobView, NodeList};
+use jobproof_manager::http::wire::{AttemptView, JobList, JobView, NodeList, PoolList, Why};
 
 use super::tree;
+use crate::colour;
 use crate::output::{printable, table};
 
 const LABEL_CHARS_MAX: usize = 60;
@@ -16,9 +17,9 @@ fn time(time: Timestamp) -> String {
 /// Such as "failed with exit code 3".
 pub fn outcome(attempt: &AttemptView) -> String {
     let verb = match attempt.status {
-        Status::Succeeded | Status::Failed => attempt.status.to_string(),
-        Status::Stopped | Status::Lost => format!("was {}", attempt.status),
-        status => format!("is {status}"),
+        Status::Succeeded | Status::Failed => colour::status(attempt.status),
+        Status::Stopped | Status::Lost => format!("was {}", colour::status(attempt.status)),
+        status => format!("is {}", colour::status(status)),
     };
     match (&attempt.reason, attempt.exit_code) {
         (Some(reason), _) if attempt.status != Status::Stopped => {
@@ -106,7 +107,7 @@ pub fn list(list: &JobList) -> String {
             .map(|(start, finish)| format!("{:.3}s", finish.duration_since(start).as_secs_f64()));
         [
             job.id.to_string(),
-            job.status.to_string(),
+            colour::status(job.status),
             job.exit_code.map(|code| code.to_string()).unwrap_or_default(),
             format!("{:.0}", job.queued_at),
             took.unwrap_or_default(),
@@ -124,7 +125,7 @@ pub fn nodes(list: &NodeList) -> String {
             Vec::from_iter(node.pools.iter().map(|(pool, slots)| format!("{pool}={slots}")));
         [
             printable(&node.name),
-            if node.live { "live" } else { "down" }.into(),
+            if node.live { colour::good("live") } else { colour::bad("down") },
             format!("{:.0}", node.seen_at),
             format!("{:+}ms", node.clock_skew_ms),
             printable(node.address.as_deref().unwrap_or_default()),
@@ -137,4 +138,23 @@ pub fn nodes(list: &NodeList) -> String {
             .into_iter()
             .chain(rows),
     )
+}
+
+pub fn pools(list: &PoolList) -> String {
+    let rows = list.pools.iter().map(|pool| {
+        let oldest = pool.oldest_queued_at.map(|at| format!("{at:.0}")).unwrap_or_default();
+        [printable(&pool.name), pool.slots.to_string(), pool.queued.to_string(), oldest]
+    });
+    table([["POOL", "SLOTS", "QUEUED", "OLDEST"].map(String::from)].into_iter().chain(rows))
+}
+
+pub fn why(Why { id, status, waiting_for, since, next, .. }: &Why) -> String {
+    let age = Timestamp::now().duration_since(*since).as_secs().max(0).cast_unsigned();
+    let age = humantime::format_duration(std::time::Duration::from_secs(age));
+    table([
+        [format!("job {id}"), colour::status(*status)],
+        ["why".into(), printable(waiting_for)],
+        ["since".into(), format!("{since:.0}, {age} ago")],
+        ["next".into(), printable(next)],
+    ])
 }

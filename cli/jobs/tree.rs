@@ -6,6 +6,7 @@ use jobproof_manager::Status;
 use jobproof_manager::http::wire::JobView;
 use jobproof_manager::lifecycle::Counts;
 
+use crate::colour;
 use crate::output::{printable, table};
 
 const PARTITIONS_SHOWN_MAX: usize = 16;
@@ -69,7 +70,7 @@ fn row(label: String, child: &JobView) -> [String; 5] {
     [
         label,
         child.id.to_string(),
-        child.status.to_string(),
+        colour::status(child.status),
         child.attempts.len().to_string(),
         printable(&notes.join("; ")),
     ]

@@ -2,6 +2,7 @@
 
 mod executors;
 mod listeners;
+mod logs;
 mod settings;
 
 use std::io::{self, ErrorKind};
@@ -13,8 +14,6 @@ use jobproof_manager::lifecycle::check_name;
 use listeners::Listeners;
 use serde_json::json;
 pub use settings::Settings;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 use crate::data_folder::DataFolder;
 use crate::output::{Exit, Failure, Output};
@@ -23,13 +22,11 @@ use crate::output::{Exit, Failure, Output};
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 
 pub fn run(settings: Settings, output: Output) -> Result<Exit, Failure> {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter.with_env_var("JOBPROOF_LOG").from_env_lossy());
-    // A closed standard error must not take the node down.
-    logs.with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+    let settings = settings.with_file()?;
+    let usual = if output.json { logs::Format::Json } else { logs::Format::Text };
+    logs::begin(settings.log_format.unwrap_or(usual));
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::bad_input)?;
-    let served = runtime.block_on(serve(settings.with_file()?, output));
+    let served = runtime.block_on(serve(settings, output));
     runtime.shutdown_background();
     served
 }

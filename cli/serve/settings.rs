@@ -41,6 +41,9 @@ pub struct Settings {
     /// How much of the end of each attempt's output is kept [default: 16MiB]
     #[arg(long, value_name = "SIZE")]
     pub log_size: Option<ByteSize>,
+    /// The form of the node's own logs, on standard error [default: text, or json with --json]
+    #[arg(long, value_name = "FORMAT")]
+    pub log_format: Option<super::logs::Format>,
     /// The node's name, which no other node may have [default: the host's, with a suffix]
     #[arg(long)]
     pub name: Option<String>,
@@ -163,6 +166,7 @@ impl Settings {
             pools: file.pools.into_iter().chain(self.pool_flags).collect(),
             retain: self.retain.or(file.retain),
             log_size: self.log_size.or(file.log_size),
+            log_format: self.log_format.or(file.log_format),
             name: self.name.or(file.name),
             history: path(self.history, file.history),
             tls_cert: path(self.tls_cert, file.tls_cert),

@@ -40,7 +40,7 @@ pub use jobproof_model::lifecycle::{
     Values,
 };
 pub use kind::Kind;
-pub use runtime::{Builder, Error, LogRead, Manager, NodeInfo, Offer, Vitals};
+pub use runtime::{Builder, Error, LogRead, Manager, NodeInfo, Offer, Stall, Vitals};
 
 /// This machine's clock. Simulated code never calls it.
 fn wall_clock() -> Timestamp {

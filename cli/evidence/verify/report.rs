@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::{Column, Findings};
+use crate::colour;
 use crate::evidence::{check, sim};
 use crate::output::{count, table};
 
@@ -95,7 +96,7 @@ fn guarantee_table(columns: &[Column]) -> String {
     };
     let verdict = |column: &Column, guarantee| match column.verdict(guarantee) {
         Verdict::NotPromised => "cannot hold".to_owned(),
-        verdict => verdict.to_string(),
+        verdict => colour::verdict(verdict),
     };
     let mut rows = vec![row("executor kind", &|column| column.kind.to_string())];
     for &guarantee in columns[0].model.guarantees() {

@@ -66,7 +66,8 @@ impl JobContext {
 
     /// Which partition of its step this is. A job with no partitions is the only one.
     pub fn partition(&self) -> Partition {
-        self.0.work
+        self.0
+            .work
             .spec
             .place
             .and_then(|place| place.partition)

@@ -124,8 +124,7 @@ impl Executor for Handler {
 
     async fn prepare(&self, attempt: AttemptId, work: Work) -> Result<Created, CouldNotAsk> {
         let context = JobContext::new(attempt, work, self.host.requests.clone());
-        let entry =
-            Entry { context, started_at: None, end: Arc::default(), task: None };
+        let entry = Entry { context, started_at: None, end: Arc::default(), task: None };
         // Not a counter: two nodes that race for an attempt must not have the same handle.
         let handle = Handle(format_smolstr!("{:016x}", rand::random::<u64>()));
         self.table().insert(handle.clone(), entry);

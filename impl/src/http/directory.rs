@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use jobproof_model::lifecycle::{
-    Attempt, AttemptId, Job, NodeId, Plan, Reason, Schedule, Site, Status, Timestamp,
+    Attempt, AttemptId, Job, NodeId, Plan, Reason, Schedule, Site, Spec, Status, Timestamp,
 };
 
 use super::timeline;
-use super::wire::{AttemptView, JobView, NodeView, StepView};
+use super::wire::{AttemptView, Cause, JobView, NodeView, StepView};
 use crate::command::Command;
 use crate::definition::template_of;
 use crate::{NodeInfo, Offer};
@@ -36,11 +36,15 @@ impl Directory {
             jobs.iter().flat_map(|job| &job.attempts).flat_map(|attempt| &attempt.launch);
         self.read_at.elapsed() < FRESH_FOR
             && launches.into_iter().all(|launch| self.nodes.contains_key(&launch.node))
-            && jobs.iter().all(|job| self.obstacle(job).is_none())
+            && jobs.iter().all(|job| self.hindrance(job).is_none())
     }
 
     pub fn name(&self, node: NodeId) -> String {
         self.nodes.get(&node).map_or_else(|| node.to_string(), |node| node.name.to_string())
+    }
+
+    pub fn seen_at(&self, node: NodeId) -> Option<Timestamp> {
+        self.nodes.get(&node).map(|node| node.seen_at)
     }
 
     /// The latest incarnation of each.
@@ -68,20 +72,23 @@ impl Directory {
 
     /// A stop of the parent shows on a live child at once, though it takes a moment to pass it on.
     /// So does the end of the driver that had claimed it.
-    pub fn view_under(&self, child: &Job, parent: &Job) -> JobView {
-        let mut view = self.view(child);
+    pub fn status_under(&self, child: &Job, parent: Option<&Job>) -> Status {
+        let Some(parent) = parent else { return child.status() };
         let under = child.parent().and_then(|id| parent.attempt(id.number));
-        view.status = match child.status() {
-            status if status.has_ended() || status == Status::Stopping => return view,
+        match child.status() {
+            status if status.has_ended() || status == Status::Stopping => status,
             _ if under.is_some_and(|under| under.stop.is_some()) => Status::Stopping,
             _ if child.parent() != Some(parent.latest_id()) => Status::Suspended,
             status => status,
-        };
-        view.attempts
-            .iter_mut()
-            .next_back()
-            .into_iter()
-            .for_each(|latest| latest.status = view.status);
+        }
+    }
+
+    pub fn view_under(&self, child: &Job, parent: &Job) -> JobView {
+        let mut view =
+            JobView { status: self.status_under(child, Some(parent)), ..self.view(child) };
+        if let Some(latest) = view.attempts.last_mut().filter(|_| !view.status.has_ended()) {
+            latest.status = view.status;
+        }
         view
     }
 
@@ -168,23 +175,39 @@ impl Directory {
     }
 
     /// Why no live node can take the job further.
-    fn obstacle(&self, job: &Job) -> Option<String> {
-        let (executor, pool) = (&job.spec.executor, &job.spec.pool);
-        let mut able =
-            self.live.iter().filter(|offer| offer.executors.contains_key(executor)).peekable();
+    pub fn hindrance(&self, job: &Job) -> Option<Cause> {
+        let executor = &job.spec.executor;
+        let mut sites = self.live.iter().filter_map(|offer| offer.executors.get(executor));
         match &job.latest().launch {
             _ if job.latest().end.is_some() || job.spec.steps.is_some() => None,
             Some(launch) => {
-                let is_reached = launch.site == Site::Node
-                    || able.any(|offer| offer.executors[executor] == launch.site);
-                (!is_reached).then(|| format!("its host is unreachable, so this status may be stale; start node {} again, or force a stop", self.name(launch.node)))
+                let is_reached = match launch.site {
+                    Site::Node => self.nodes.get(&launch.node).is_none_or(|node| node.is_live),
+                    _ => sites.any(|site| *site == launch.site),
+                };
+                (!is_reached).then_some(Cause::HostUnreachable)
             }
-            None if able.peek().is_none() => {
-                Some(format!("no live node has the executor {executor}"))
-            }
-            None => (job.status() == Status::Queued
-                && !able.any(|offer| offer.pools.get(pool) > Some(&0)))
-            .then(|| format!("no live node with its executor has slots in the pool {pool}")),
+            None if sites.next().is_none() => Some(Cause::NoExecutor),
+            None => (job.status() == Status::Queued && self.slots_for(&job.spec) == 0)
+                .then_some(Cause::NoPool),
         }
+    }
+
+    /// Those of the live nodes that could run such a job.
+    pub fn slots_for(&self, spec: &Spec) -> u64 {
+        let able = self.live.iter().filter(|offer| offer.executors.contains_key(&spec.executor));
+        able.filter_map(|offer| offer.pools.get(&spec.pool)).map(|&slots| u64::from(slots)).sum()
+    }
+
+    fn obstacle(&self, job: &Job) -> Option<String> {
+        let Spec { executor, pool, .. } = &*job.spec;
+        Some(match (self.hindrance(job)?, &job.latest().launch) {
+            (_, Some(launch)) => format!(
+                "its host is unreachable, so this status may be stale; start node {} again, or force a stop",
+                self.name(launch.node)
+            ),
+            (Cause::NoExecutor, None) => format!("no live node has the executor {executor}"),
+            (_, None) => format!("no live node with its executor has slots in the pool {pool}"),
+        })
     }
 }

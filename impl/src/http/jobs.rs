@@ -12,12 +12,12 @@ use jobproof_model::protocol::application;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::auth::{Caller, Operator};
+use super::auth::{Caller, Person, needs_token};
 use super::error::ErrorBody;
 use super::extract::{Body, Path, Query, idempotency_key};
 use super::wire::{
-    CheckpointAnswer, CheckpointRequest, JobList, JobView, ListQuery, LogPage, LogQuery, NodeList,
-    Piece, RestartRequest, StopAnswer, StopRequest, WaitQuery,
+    CheckpointAnswer, CheckpointRequest, JobList, JobView, ListQuery, LogPage, LogQuery, Piece,
+    RestartRequest, StopAnswer, StopRequest, WaitQuery,
 };
 use super::{Answer, Api, ApiError, Code};
 use crate::definition::{Definition, differences, template_source};
@@ -33,7 +33,6 @@ pub(super) fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(abandon))
         .routes(routes!(last_checkpoint, checkpoint))
         .routes(routes!(log))
-        .routes(routes!(nodes))
 }
 
 /// Submits a job, and answers once it is durable. A repeated key gives the first job.
@@ -47,8 +46,10 @@ async fn submit(
     headers: HeaderMap,
     Body(definition): Body<Definition>,
 ) -> Answer<JobView> {
-    if let Caller::Attempt(driver) = caller {
-        return enlist(&api, driver, definition).await;
+    match caller {
+        Caller::Attempt(driver) => return enlist(&api, driver, definition).await,
+        Caller::Page => return Err(needs_token()),
+        Caller::Operator => {}
     }
     let fallback_key = idempotency_key(&headers)?;
     let (key, spec) = api.manager().resolve(definition).await?;
@@ -101,7 +102,7 @@ async fn key_in_use(api: &Api, key: &str, spec: &Spec) -> ApiError {
 #[utoipa::path(get, path = "/v1/jobs", params(ListQuery),
     responses((status = OK, body = JobList), (status = "default", body = ErrorBody)))]
 async fn list(
-    _: Operator,
+    _: Person,
     State(api): State<Api>,
     Query(query): Query<ListQuery>,
 ) -> Answer<JobList> {
@@ -176,11 +177,14 @@ async fn stop(
 #[utoipa::path(post, path = "/v1/jobs/{id}/restart", params(("id" = u64, Path)), request_body = RestartRequest,
     responses((status = OK, body = JobView), (status = "default", body = ErrorBody)))]
 async fn restart(
-    _: Operator,
+    person: Person,
     State(api): State<Api>,
     Path(job): Path<JobId>,
     Body(request): Body<RestartRequest>,
 ) -> Answer<JobView> {
+    if !person.has_token && !request.values.is_empty() {
+        return Err(needs_token());
+    }
     let overlay = request.values.into_iter().map(|(name, value)| (name.into(), value)).collect();
     let job = api.manager().restart_with(AttemptId { job, number: request.after }, overlay).await?;
     api.view(job).await
@@ -189,7 +193,7 @@ async fn restart(
 /// Closes an ended job to restarts.
 #[utoipa::path(post, path = "/v1/jobs/{id}/abandon", params(("id" = u64, Path)),
     responses((status = OK, body = JobView), (status = "default", body = ErrorBody)))]
-async fn abandon(_: Operator, State(api): State<Api>, Path(id): Path<JobId>) -> Answer<JobView> {
+async fn abandon(_: Person, State(api): State<Api>, Path(id): Path<JobId>) -> Answer<JobView> {
     api.view(api.manager().abandon(id).await?).await
 }
 
@@ -254,11 +258,4 @@ async fn log(
         next = chunk.end();
     }
     Ok(Json(LogPage { attempt: attempt.number, pieces, next, complete: is_complete }))
-}
-
-/// Lists the nodes that share the store.
-#[utoipa::path(get, path = "/v1/nodes",
-    responses((status = OK, body = NodeList), (status = "default", body = ErrorBody)))]
-async fn nodes(_: Operator, State(api): State<Api>) -> Answer<NodeList> {
-    Ok(Json(NodeList { nodes: api.read_directory().await?.node_views() }))
 }

@@ -1,4 +1,4 @@
-//! The JSON API, and its client. `GET /openapi.json` describes it.
+//! The JSON API, its client, and the web page. `GET /openapi.json` describes it.
 
 mod auth;
 mod client;
@@ -6,10 +6,14 @@ mod directory;
 mod error;
 mod extract;
 mod jobs;
+mod operations;
+mod page;
+mod pass;
 mod schedules;
 mod server;
 mod templates;
 mod timeline;
+mod why;
 pub mod wire;
 
 pub use client::{Client, ClientError, Endpoint};

@@ -7,7 +7,7 @@ use jobproof_model::lifecycle::{Plan, Schedule, Skip};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::auth::Operator;
+use super::auth::{Operator, Person};
 use super::error::ErrorBody;
 use super::extract::{Body, Path, Query, idempotency_key};
 use super::wire::{
@@ -66,7 +66,7 @@ async fn plan(api: &Api, given: ScheduleDefinition, old: Option<&Plan>) -> Resul
 #[utoipa::path(get, path = "/v1/schedules", params(ScheduleQuery),
     responses((status = OK, body = ScheduleList), (status = "default", body = ErrorBody)))]
 async fn list_schedules(
-    _: Operator,
+    _: Person,
     State(api): State<Api>,
     Query(query): Query<ScheduleQuery>,
 ) -> Answer<ScheduleList> {
@@ -79,7 +79,7 @@ async fn list_schedules(
 #[utoipa::path(get, path = "/v1/schedules/{name}", params(("name" = String, Path)),
     responses((status = OK, body = ScheduleView), (status = "default", body = ErrorBody)))]
 async fn show_schedule(
-    _: Operator,
+    _: Person,
     State(api): State<Api>,
     Path(name): Path<String>,
 ) -> Answer<ScheduleView> {
@@ -133,7 +133,7 @@ async fn drop_schedule(
 #[utoipa::path(post, path = "/v1/schedules/{name}/pause", params(("name" = String, Path)),
     responses((status = OK, body = ScheduleView), (status = "default", body = ErrorBody)))]
 async fn pause_schedule(
-    _: Operator,
+    _: Person,
     State(api): State<Api>,
     Path(name): Path<String>,
 ) -> Answer<ScheduleView> {
@@ -144,7 +144,7 @@ async fn pause_schedule(
 #[utoipa::path(post, path = "/v1/schedules/{name}/resume", params(("name" = String, Path)),
     responses((status = OK, body = ScheduleView), (status = "default", body = ErrorBody)))]
 async fn resume_schedule(
-    _: Operator,
+    _: Person,
     State(api): State<Api>,
     Path(name): Path<String>,
 ) -> Answer<ScheduleView> {
@@ -155,7 +155,7 @@ async fn resume_schedule(
 #[utoipa::path(post, path = "/v1/schedules/{name}/trigger", params(("name" = String, Path)),
     responses((status = OK, body = JobView), (status = "default", body = ErrorBody)))]
 async fn trigger(
-    _: Operator,
+    _: Person,
     State(api): State<Api>,
     Path(name): Path<String>,
     headers: HeaderMap,

@@ -6,24 +6,22 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use axum::{Json, Router};
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
-use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Info, OpenApi};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::auth::Caller;
 use super::directory::Directory;
-use super::error::ErrorBody;
-use super::wire::JobView;
-use super::{ApiError, BODY_BYTES_MAX, Code, jobs, schedules, templates};
+use super::pass::Signer;
+use super::wire::{AttentionList, JobView};
+use super::{ApiError, BODY_BYTES_MAX, Code, jobs, operations, page, schedules, templates};
+use crate::runtime::overview::Kept;
 use crate::{Error, Job, Manager};
 
 /// A silent connection holds a file descriptor, which the node may need in order to stop a job.
@@ -39,7 +37,9 @@ pub struct Api(Arc<Shared>);
 struct Shared {
     manager: Manager,
     token: blake3::Hash,
+    signer: Signer,
     directory: Mutex<Arc<Directory>>,
+    attention: Kept<AttentionList>,
     closed: CancellationToken,
 }
 
@@ -56,15 +56,15 @@ impl Tls {
 impl Api {
     /// Whoever has `token` can run any command as this process's user.
     pub fn new(manager: Manager, token: &str) -> Self {
-        let (token, closed) = (blake3::hash(token.as_bytes()), CancellationToken::new());
+        let (signer, token) = (Signer::new(token), blake3::hash(token.as_bytes()));
+        let (attention, closed) = Default::default();
         let directory = Mutex::new(Arc::new(Directory::new(Vec::new())));
-        Self(Arc::new(Shared { manager, token, directory, closed }))
+        Self(Arc::new(Shared { manager, token, signer, directory, attention, closed }))
     }
 
     /// The routes, for a program that has a server of its own.
     pub fn router(&self) -> Router {
-        let documented = OpenApiRouter::new().routes(routes!(health));
-        let (router, document) = documented
+        let (router, document) = operations::routes()
             .merge(jobs::routes())
             .merge(templates::routes())
             .merge(schedules::routes())
@@ -74,6 +74,7 @@ impl Api {
             Code::NoSuchRoute.because("there is no such route; /openapi.json lists them")
         };
         router
+            .merge(page::routes())
             .route("/openapi.json", get(async move |_: Caller| Json(document)))
             .fallback(no_such_route)
             .method_not_allowed_fallback(no_such_route)
@@ -116,6 +117,14 @@ impl Api {
 
     pub(super) fn manager(&self) -> &Manager {
         &self.0.manager
+    }
+
+    pub(super) fn signer(&self) -> &Signer {
+        &self.0.signer
+    }
+
+    pub(super) fn kept_attention(&self) -> &Kept<AttentionList> {
+        &self.0.attention
     }
 
     /// Hashes are compared in constant time.
@@ -175,16 +184,6 @@ impl Api {
         *self.0.directory.lock().expect("nothing panics under this lock") = directory.clone();
         Ok(directory)
     }
-}
-
-/// Says that the node is up and can read its store. It needs no token.
-#[utoipa::path(get, path = "/health", security(()),
-    responses((status = OK, body = Object), (status = "default", body = ErrorBody)))]
-async fn health(State(api): State<Api>) -> Result<Json<Value>, ApiError> {
-    // Anybody may ask, so the store's own words are not passed on.
-    let reached = api.manager().reach_store().await;
-    reached.map_err(|_| Code::StoreFailed.because("the node cannot read its store"))?;
-    Ok(Json(json!({"status": "ok"})))
 }
 
 fn with_security(mut document: OpenApi) -> OpenApi {

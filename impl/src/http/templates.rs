@@ -5,7 +5,7 @@ use axum::extract::State;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::auth::Operator;
+use super::auth::{Operator, Person};
 use super::error::ErrorBody;
 use super::extract::{Body, Path};
 use super::wire::{TemplateList, TemplateView};
@@ -29,7 +29,7 @@ fn view(name: String, mut definition: Definition) -> TemplateView {
 /// Lists the templates.
 #[utoipa::path(get, path = "/v1/templates",
     responses((status = OK, body = TemplateList), (status = "default", body = ErrorBody)))]
-async fn list_templates(_: Operator, State(api): State<Api>) -> Answer<TemplateList> {
+async fn list_templates(_: Person, State(api): State<Api>) -> Answer<TemplateList> {
     let templates = api.manager().templates().await?.into_iter();
     Ok(Json(TemplateList { templates: templates.map(|(name, t)| view(name.into(), t)).collect() }))
 }
@@ -38,7 +38,7 @@ async fn list_templates(_: Operator, State(api): State<Api>) -> Answer<TemplateL
 #[utoipa::path(get, path = "/v1/templates/{name}", params(("name" = String, Path)),
     responses((status = OK, body = TemplateView), (status = "default", body = ErrorBody)))]
 async fn show_template(
-    _: Operator,
+    _: Person,
     State(api): State<Api>,
     Path(name): Path<String>,
 ) -> Answer<TemplateView> {

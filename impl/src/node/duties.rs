@@ -158,7 +158,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         self.surveys.scan(config, |survey, scan| {
             batcher.push(Waiter::Survey(survey), Request::Scan(scan));
         });
-if may_launch {
+        if may_launch {
             self.pools.scan(share, config.batch_max, |queue, scan| {
                 batcher.push(Waiter::Queue(queue), Request::Scan(scan));
             });

@@ -37,7 +37,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
 
     pub(super) fn step_machine(&mut self, ticket: Ticket, reply: Reply) {
         let Some(entry) = self.machines.remove(&ticket) else { return };
-let (machine, began) = *entry;
+        let (machine, began) = *entry;
         if let Reply::Committed(inserted) = &reply {
             let own = machine.task.job().or(inserted.first().copied());
             let children = machine
@@ -61,7 +61,9 @@ let (machine, began) = *entry;
             self.begin(Task::Drive(job.latest_id()));
         }
         let (place, now) = ((self.id, &self.config.executors[..]), self.now());
-        let step = machine.step(&*self.protocol, reply, place, now);
+        let step = self.losses.watch_step(ticket, machine, reply, |machine, reply| {
+            machine.step(&*self.protocol, reply, place, now)
+        });
         self.carry_out(ticket, step, began);
     }
 

@@ -10,6 +10,7 @@ mod alarms;
 mod batcher;
 mod config;
 mod duties;
+mod losses;
 mod machines;
 mod pools;
 mod surveys;
@@ -25,6 +26,7 @@ pub use config::Config;
 use duties::Duties;
 use jobproof_model::lifecycle::{AttemptId, JobId, Name, NodeId, Timestamp};
 use jobproof_model::protocol::{Answer, ExecutorCall, Machine, Now, Protocol, Reply, Task};
+use losses::Losses;
 use pools::Pools;
 use surveys::{Survey, Surveys};
 use watches::Watches;
@@ -77,6 +79,7 @@ pub struct Node<P> {
     watches: Watches,
     duties: Duties,
     alarms: Alarms,
+    losses: Losses,
     outputs: VecDeque<Output>,
     is_held: bool,
     is_draining: bool,
@@ -98,6 +101,7 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
             watches: Watches::default(),
             duties: Duties::default(),
             alarms: Alarms::new(),
+            losses: Losses::default(),
             is_held: false,
             outputs: VecDeque::new(),
             is_draining: false,
@@ -128,6 +132,11 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
     pub fn clock_skew_ms(&self) -> Option<i64> {
         let Now { wall, store } = self.now();
         self.store_time.map(|_| wall.as_millis() - store.as_millis())
+    }
+
+    /// How many attempts this node has recorded as lost.
+    pub fn attempts_lost(&self) -> u64 {
+        self.losses.recorded
     }
 
     /// Changes [`Config::about`].

@@ -15,6 +15,7 @@ use tracing::Instrument;
 use super::event_loop::{EventLoop, Input};
 use super::historian::Historian;
 use super::link::Link;
+use super::log_copier::LogCopier;
 use super::store_thread::StoreThread;
 use super::vitals::Monitor;
 use super::{Error, Manager, Offer};
@@ -170,16 +171,16 @@ impl Builder {
         config.about = offer.to_text();
 
         let span = tracing::info_span!("node", name = %config.name);
-        let monitor = Monitor::default();
-let batches = StoreThread::spawn(store, link.clone(), monitor.clone())?;
-        let retain = config.retain;
+        let monitor = Monitor::new();
+        let batches = StoreThread::spawn(store, link.clone(), monitor.clone())?;
         let historian = history.map(|sink| Historian::new(sink, config.executors.clone()));
-        let mut node = Node::new(&Jobproof, id, config);
+        let mut node = Node::new(&Jobproof, id, config.clone());
         node.hold(true);
+        let logs = LogCopier::new(link.clone(), log_bytes_max);
         let event_loop =
-            EventLoop::new(node, executors, batches, link.clone(), log_bytes_max, historian, offer);
+            EventLoop::new(node, executors, batches, logs, historian, offer, monitor.clone());
         let task = tokio::spawn(event_loop.run(inbox).instrument(span));
-        let manager = Manager::new(id, identity, retain, link.clone(), monitor, task);
+        let manager = Manager::new(id, identity, config, link.clone(), monitor, task);
         manager.reach_store().await?;
         for (name, restore) in restorers {
             let failed =

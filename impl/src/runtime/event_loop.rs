@@ -20,9 +20,9 @@ use tokio::task::coop::unconstrained;
 use tokio::time::Instant;
 
 use super::historian::Historian;
-use super::link::Link;
 use super::log_copier::LogCopier;
 use super::store_thread::StoreThread;
+use super::vitals::Monitor;
 use super::{Error, Offer};
 use crate::executor::{CouldNotAsk, Executor};
 use crate::node::{Node, Output, Receipt, Ticket, Time};
@@ -71,6 +71,7 @@ pub(super) struct EventLoop {
     store_error: Option<StoreError>,
     historian: Option<Historian>,
     offer: Offer,
+    monitor: Monitor,
 }
 
 impl EventLoop {
@@ -78,16 +79,16 @@ impl EventLoop {
         node: Node<&'static Jobproof>,
         executors: BTreeMap<Name, Arc<dyn Executor>>,
         batches: StoreThread,
-        link: Link,
-        log_bytes_max: u64,
+        logs: LogCopier,
         historian: Option<Historian>,
         offer: Offer,
+        monitor: Monitor,
     ) -> Self {
         Self {
             node,
             executors,
             batches,
-            logs: Arc::new(LogCopier::new(link, log_bytes_max)),
+            logs: Arc::new(logs),
             started: Instant::now(),
             calls: FuturesUnordered::new(),
             requests: FxHashMap::default(),
@@ -98,6 +99,7 @@ impl EventLoop {
             store_error: None,
             offer,
             historian,
+            monitor,
         }
     }
 
@@ -161,7 +163,9 @@ impl EventLoop {
             }
             Input::StoreReplied(receipt, executed) => {
                 self.note_store_health(executed.as_ref().err());
+                let lost = self.node.attempts_lost();
                 self.node.store_replied(receipt, executed);
+                self.monitor.attempts_lost.inc_by(self.node.attempts_lost() - lost);
             }
             Input::StoreChanged => {
                 self.subscribers.clear();
@@ -206,6 +210,7 @@ impl EventLoop {
     fn note_clock_skew(&mut self) {
         if let Some(skew) = self.node.clock_skew_ms() {
             self.offer.clock_skew_ms = skew;
+            self.monitor.clock_skew_seconds.set(skew as f64 / 1e3);
             self.node.describe(self.offer.to_text());
         }
     }

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use jobproof_model::lifecycle::{
-    AttemptId, Checkpoint, InvalidSpec, Job, JobId, Name, NodeId, Spec, StopResult, Values,
-    check_key,
+    AttemptId, Checkpoint, InvalidSpec, Job, JobId, Name, NodeId, Spec, StopResult, Timestamp,
+    Values, check_key,
 };
-use jobproof_model::protocol::{Answer, Guard, StoreCall, Task};
+use jobproof_model::protocol::{Answer, Guard, Task};
 use smol_str::format_smolstr;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -16,11 +16,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::event_loop::Input;
 use super::link::Link;
-use super::vitals::{Monitor, Vitals};
+use super::overview::{Kept, Overview};
+use super::vitals::Monitor;
 use super::{Builder, Error};
 use crate::credential::Identity;
 use crate::definition;
-use crate::store::{Request, Store};
+use crate::node::Config;
+use crate::store::Store;
 
 /// How many submissions of one bulk are under way at once, so that other work gets its turn.
 const BULK_CHUNK: usize = 2048;
@@ -39,9 +41,10 @@ pub struct Manager(Arc<Shared>);
 struct Shared {
     id: NodeId,
     identity: Identity,
-    retain: Duration,
+    config: Config,
     link: Link,
     monitor: Monitor,
+    overview: Kept<Overview>,
     keys_minted: AtomicU64,
     _event_loop: AbortOnDropHandle<()>,
 }
@@ -54,7 +57,7 @@ impl Manager {
     pub(super) fn new(
         id: NodeId,
         identity: Identity,
-        retain: Duration,
+        config: Config,
         link: Link,
         monitor: Monitor,
         task: JoinHandle<()>,
@@ -63,9 +66,10 @@ impl Manager {
         Self(Arc::new(Shared {
             id,
             identity,
-            retain,
+            config,
             link,
-monitor,
+            monitor,
+            overview: Kept::default(),
             keys_minted: AtomicU64::new(0),
             _event_loop,
         }))
@@ -204,20 +208,30 @@ monitor,
         let _ = drained.await;
     }
 
-    pub fn vitals(&self) -> Vitals {
-        self.0.monitor.vitals().clone()
+    pub(super) fn id(&self) -> NodeId {
+        self.0.id
     }
 
-    pub(super) fn retain(&self) -> Duration {
-        self.0.retain
+    pub(crate) fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    pub(super) fn monitor(&self) -> &Monitor {
+        &self.0.monitor
+    }
+
+    pub(super) fn kept_overview(&self) -> &Kept<Overview> {
+        &self.0.overview
+    }
+
+    /// As this node last estimated it.
+    pub(crate) fn store_time(&self) -> Timestamp {
+        let skew_micros = (self.0.monitor.clock_skew_seconds.get() * 1e6) as i64;
+        Timestamp(crate::wall_clock().0.saturating_sub(skew_micros))
     }
 
     pub(crate) fn link(&self) -> &Link {
         &self.0.link
-    }
-
-    pub(crate) async fn reach_store(&self) -> Result<(), Error> {
-        self.0.link.query(Request::Call(StoreCall::IsSilent(self.0.id))).await.map(drop)
     }
 
     /// Keys of one node sort in the order of their minting, which keeps their index compact.

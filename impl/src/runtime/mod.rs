@@ -7,6 +7,8 @@ mod historian;
 mod link;
 mod log_copier;
 mod manager;
+mod metrics;
+pub(crate) mod overview;
 mod schedules;
 mod store_thread;
 mod vitals;
@@ -16,6 +18,7 @@ pub use catalogue::{LogRead, NodeInfo, Offer};
 use jobproof_model::lifecycle::{InvalidSpec, Refusal};
 pub(crate) use link::Link;
 pub use manager::Manager;
+pub use metrics::Stall;
 pub use vitals::Vitals;
 
 use crate::definition::BadDefinition;

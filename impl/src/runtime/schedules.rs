@@ -107,7 +107,7 @@ impl Manager {
             None
         };
         fault.map_or(Ok(()), |fault| Err(InvalidSpec::Backfill(fault)))?;
-        if instants.iter().any(|&at| at.max(schedule.added_at) < now - self.retain()) {
+        if instants.iter().any(|&at| at.max(schedule.added_at) < now - self.config().retain) {
             let fault = "some of those instants are past the retention time, so nobody knows whether they had a job";
             return Err(InvalidSpec::Backfill(fault).into());
         }

@@ -11,7 +11,7 @@ use jobproof_model::lifecycle::{
 use jobproof_model::protocol::{Agenda, Lane, Rank, Which};
 
 use super::tables::{self, Result, Tables};
-use super::{Clock, Executed, NodeRecord, Request, Scan, Store};
+use super::{Backlog, Clock, Executed, NodeRecord, Request, Scan, Store};
 use crate::credential::Identity;
 use crate::log::Chunk;
 
@@ -281,6 +281,19 @@ impl Tables for Memory {
             .range((Name::new(source), JobId(0))..)
             .next()
             .is_some_and(|(own, _)| own == source))
+    }
+
+    fn backlogs(&mut self, now: Timestamp) -> Result<Vec<Backlog>> {
+        let backlog = |(lane, entries): (&Lane, &BTreeSet<(Timestamp, JobId)>)| {
+            let due = || entries.range(..=(now, JobId(u64::MAX)));
+            Some(Backlog {
+                lane: lane.clone(),
+                oldest_due: due().next()?.0,
+                jobs: due().count() as u64,
+            })
+        };
+        let queues = self.lanes.range((Bound::Excluded(Lane::STOPPING), Bound::Unbounded));
+        Ok(queues.filter_map(backlog).collect())
     }
 
     fn has_job(&mut self, id: JobId) -> Result<bool> {

@@ -80,6 +80,8 @@ pub enum Request {
     Schedules { after: Name, limit: u32 },
     /// Answered by [`Response::Skips`], with the schedule's latest first.
     Skips { schedule: Name, limit: u32 },
+    /// Answered by [`Response::Backlogs`]. It takes time in proportion to the jobs that it counts.
+    Backlogs,
     /// Answered by [`Response::Page`].
     List(Listing),
     /// Does nothing if the log reaches past the chunk's offset, or the job is gone. Chunks that end
@@ -104,6 +106,8 @@ pub enum Response {
     Due(Vec<(Timestamp, Name)>),
     Schedules(Vec<Schedule>),
     Skips(Vec<Skip>),
+    /// In the order of their lanes.
+    Backlogs(Vec<Backlog>),
     Page(Page),
     LogEnd(u64),
     Log(Vec<Chunk>),
@@ -127,6 +131,14 @@ pub enum Scan {
     Lane { lane: Lane, age: Duration, after: Option<(Timestamp, JobId)>, share: Share, limit: u32 },
     /// The jobs that some node has to watch, by id.
     Watched { after: JobId, limit: u32 },
+}
+
+/// The jobs that are due, and wait for a slot, in one lane. There is at least one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Backlog {
+    pub lane: Lane,
+    pub jobs: u64,
+    pub oldest_due: Timestamp,
 }
 
 /// Jobs that have no parent, for a person to read, newest first.

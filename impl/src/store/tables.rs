@@ -5,7 +5,9 @@ use jobproof_model::lifecycle::{
 };
 use jobproof_model::protocol::{Commit, Reply, StoreCall, Which, Write};
 
-use super::{Executed, Heartbeat, NodeRecord, Request, Response, Scan, StoreError, catalogue};
+use super::{
+    Backlog, Executed, Heartbeat, NodeRecord, Request, Response, Scan, StoreError, catalogue,
+};
 use crate::credential::Identity;
 use crate::log::Chunk;
 
@@ -47,6 +49,7 @@ pub(super) trait Tables {
     /// Whether a job with this source has not ended.
     fn has_live_job(&mut self, source: &str) -> Result<bool>;
 
+    fn backlogs(&mut self, now: Timestamp) -> Result<Vec<Backlog>>;
     fn has_job(&mut self, id: JobId) -> Result<bool>;
     /// Highest first, and only jobs that have no parent.
     fn newest(
@@ -108,6 +111,7 @@ fn answer(tables: &mut impl Tables, request: &Request, now: Timestamp) -> Result
         Request::Nodes => Response::Nodes(tables.nodes_live_after(Timestamp::MIN)?),
         Request::Identify(identity) => Response::Identity(tables.identify(identity)?),
 
+        Request::Backlogs => Response::Backlogs(tables.backlogs(now)?),
         Request::List(listing) => Response::Page(catalogue::list(tables, listing)?),
         Request::AppendLog { attempt, chunk, keep } => {
             Response::LogEnd(catalogue::append_log(tables, *attempt, chunk, *keep)?)

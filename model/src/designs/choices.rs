@@ -76,6 +76,21 @@ decisions! {
 }
 
 impl Choices {
+    /// Those in which it departs from jobproof, or else that of one job.
+    pub fn models(self) -> Vec<Model> {
+        let all = Model::VARIANTS.iter().copied();
+        let mut models = Vec::from_iter(all.filter(|&model| self.departs_in(model)));
+        models.extend(models.is_empty().then_some(Model::Job));
+        models
+    }
+
+    /// How many attempts a check needs in order to come to these choices.
+    pub fn attempts_min(self) -> u8 {
+        let needs_two =
+            self.restart == Restart::Unguarded || self.models()[0] == Model::Application;
+        if needs_two { 2 } else { 1 }
+    }
+
     /// Whether a look can lead to a call on an execution, with no write in between.
     pub fn acts_on_looks(self) -> bool {
         self.not_found == NotFound::Resubmit || self.cleanup == Cleanup::BeforeResult

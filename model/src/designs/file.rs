@@ -1,10 +1,9 @@
 //! Design files.
 
 use serde::Deserialize;
-use strum::VariantArray;
 use toml::Spanned;
 
-use super::choices::{ExpiredLease, Launch, Restart, Stop};
+use super::choices::{ExpiredLease, Launch, Stop};
 use super::{Choices, Design, Model, SHIPPED};
 use crate::guarantees::Guarantee;
 use crate::lifecycle::{ExecutorKind, check_name};
@@ -63,11 +62,7 @@ impl Design {
 
     /// With the models in which its choices differ from jobproof's, and the least bounds that suit.
     pub fn of(name: &str, choices: Choices) -> Self {
-        let mut models = Vec::from_iter(
-            Model::VARIANTS.iter().copied().filter(|&model| choices.departs_in(model)),
-        );
-        models.extend(models.is_empty().then_some(Model::Job));
-        let needs_two = choices.restart == Restart::Unguarded || models[0] == Model::Application;
+        let models = choices.models();
         Self {
             name: name.to_owned().leak(),
             summary: "",
@@ -82,7 +77,7 @@ impl Design {
             },
             breaks: &[],
             faults: u8::from(!matches!(models[0], Model::Batch | Model::Application)),
-            attempts: if needs_two { 2 } else { 1 },
+            attempts: choices.attempts_min(),
             tells_nodes_apart: choices.stop == Stop::Memory
                 || choices.expired_lease != ExpiredLease::Adopt,
             models: models.leak(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::monitors::Broken;
-use super::{ChildId, Event, Guarantee, Ledger};
+use super::{Breach, ChildId, Event, Guarantee, Ledger};
 use crate::lifecycle::Status;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -75,9 +75,9 @@ pub(super) fn judge(
             (!waits).then_some("the driver has ended, and the application never does")
         }
         (NoLostJob, Event::Quiet) => (application.has_ended && !application.is_clean)
-            .then_some("the application is never cleaned"),
+            .then_some(Breach::APPLICATION_NEVER_CLEANED),
         (NoLostJob, Event::Removed) => {
-            (!application.is_clean).then_some("an application was deleted before it was clean")
+            (!application.is_clean).then_some(Breach::APPLICATION_DELETED_DIRTY)
         }
         (TrueStatus, Event::ApplicationEnded) => (!past.has_ended()
             || jobs.any(|job| !job.status.has_ended()))

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::monitors::Broken;
-use super::{ChildId, Event, Guarantee, Ledger};
+use super::{Breach, ChildId, Event, Guarantee, Ledger};
 use crate::lifecycle::Status;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -120,7 +120,7 @@ pub(super) fn judge(guarantee: Guarantee, past: &Ledger, family: &Family, event:
             .children
             .values()
             .any(|child| !child.is_clean)
-            .then_some("a step was deleted before it was clean"),
+            .then_some(Breach::STEP_DELETED_DIRTY),
         (TrueStatus, Event::Status { status, .. }) if status.has_ended() => family
             .children
             .values()

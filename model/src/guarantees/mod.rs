@@ -80,6 +80,16 @@ pub struct Breach {
 }
 
 impl Breach {
+    // The ways that an audit has to tell apart, since a bare history may only seem to show them.
+    pub const NEVER_CLEANED: &str = "an attempt is never cleaned";
+    pub const DELETED_DIRTY: &str =
+        "an acknowledged job was deleted before it had ended and was clean";
+    pub const STEP_DELETED_DIRTY: &str = "a step was deleted before it was clean";
+    pub const APPLICATION_NEVER_CLEANED: &str = "the application is never cleaned";
+    pub const APPLICATION_DELETED_DIRTY: &str = "an application was deleted before it was clean";
+    pub const UNTRUE_STATUS: &str = "the status shown is not what happened";
+    pub const UNTRUE_TIMES: &str = "the times shown are not the executor's";
+
     pub fn verdict(self) -> Verdict {
         if self.is_unavoidable { Verdict::NotPromised } else { Verdict::Broken }
     }

@@ -1,7 +1,7 @@
 //! One monitor for each guarantee. Each sees the ledger as it was before the event, and says how
 //! the event breaks its guarantee, if it does.
 
-use super::{Event, Guarantee, Ledger};
+use super::{Breach, Event, Guarantee, Ledger};
 use crate::lifecycle::{ExecutorKind, Outcome, Status};
 
 pub(super) type Broken = Option<&'static str>;
@@ -90,8 +90,9 @@ fn no_lost_job(past: &Ledger, event: Event) -> Broken {
     match event {
         Event::Accepted { .. } => (!past.on_record && (past.latest() == 0 || !all_clean()))
             .then_some("a job was acknowledged, and is not on record"),
-        Event::Removed => (past.accepted.is_some() && !all_clean())
-            .then_some("an acknowledged job was deleted before it had ended and was clean"),
+        Event::Removed => {
+            (past.accepted.is_some() && !all_clean()).then_some(Breach::DELETED_DIRTY)
+        }
         Event::Status { status: Status::Lost, .. } if let Some(family) = &past.family => {
             (!family.shows(Status::Lost)).then_some("a job is shown lost, though no step is")
         }
@@ -111,7 +112,7 @@ fn no_lost_job(past: &Ledger, event: Event) -> Broken {
             if past.on_record && !is_running && !latest.shown_ended() {
                 Some("the job never ends")
             } else if past.on_record && (1..=due_clean).any(|number| !past.facts(number).clean) {
-                Some("an attempt is never cleaned")
+                Some(Breach::NEVER_CLEANED)
             } else {
                 (1..)
                     .zip(&past.attempts)
@@ -158,7 +159,7 @@ fn true_status(past: &Ledger, event: Event) -> Broken {
             } else if is_outcome(Some(status)) && facts.running > 0 {
                 Some("an attempt is shown ended while it runs")
             } else {
-                (!is_so).then_some("the status shown is not what happened")
+                (!is_so).then_some(Breach::UNTRUE_STATUS)
             }
         }
         Event::ExecutionStarted { attempt, .. } => is_outcome(past.facts(attempt).shown)
@@ -184,7 +185,7 @@ fn true_times(past: &Ledger, event: Event) -> Broken {
     } else {
         let differs =
             reported.iter().zip(shown).any(|(&real, shown)| real.is_some() && real != shown);
-        (in_order(reported) && differs).then_some("the times shown are not the executor's")
+        (in_order(reported) && differs).then_some(Breach::UNTRUE_TIMES)
     }
 }
 

@@ -30,19 +30,19 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub values: Values,
     /// How many more attempts may follow a failure. A restart renews them.
-#[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub retries: u32,
     /// Whether a lost attempt is retried too, although it may have done its work.
-#[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retry_lost: bool,
     /// The wait before the first retry. It doubles with each further one, up to an hour.
-#[serde(default = "seconds::<1>", skip_serializing_if = "is_seconds::<1>")]
+    #[serde(default = "seconds::<1>", skip_serializing_if = "is_seconds::<1>")]
     pub backoff: Duration,
     /// How long an attempt may take, counted from its launch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
     /// How long an execution gets to end by itself after it is told to stop.
-#[serde(default = "seconds::<10>", skip_serializing_if = "is_seconds::<10>")]
+    #[serde(default = "seconds::<10>", skip_serializing_if = "is_seconds::<10>")]
     pub grace: Duration,
     #[serde(default = "yes", skip_serializing_if = "is_yes")]
     pub restartable: bool,

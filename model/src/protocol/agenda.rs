@@ -19,6 +19,11 @@ impl Lane {
     pub fn queued(executor: &str, pool: &str) -> Self {
         Self([executor, "/", pool].concat().into())
     }
+
+    /// The inverse of [`Lane::queued`]. Every lane that has these sorts after [`Lane::STOPPING`].
+    pub fn executor_and_pool(&self) -> Option<(&str, &str)> {
+        self.0.split_once('/')
+    }
 }
 
 /// The indexed columns of a job.

@@ -11,6 +11,13 @@ use strum::VariantArray;
 use super::subject::{Sighting, Subject};
 
 const EXAMPLES_MAX: usize = 3;
+const ABOUT_CLEANING: [&str; 5] = [
+    Breach::NEVER_CLEANED,
+    Breach::DELETED_DIRTY,
+    Breach::STEP_DELETED_DIRTY,
+    Breach::APPLICATION_NEVER_CLEANED,
+    Breach::APPLICATION_DELETED_DIRTY,
+];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Violation {
@@ -61,11 +68,11 @@ fn needed_to_break(breach: Breach, event: Event) -> &'static [Kind] {
     use Kind::*;
     match (breach.guarantee, event) {
         (Guarantee::NoOrphan, _) => &[Accepted],
-        (Guarantee::NoLostJob, _) if breach.how.contains("clean") => &[Cleaned],
+        (Guarantee::NoLostJob, _) if ABOUT_CLEANING.contains(&breach.how) => &[Cleaned],
         (Guarantee::NoLostJob, Event::Quiet)
         | (Guarantee::NoLostStop, Event::StopTooLate { .. }) => &[Status],
         (Guarantee::TrueStatus, Event::Status { status, .. })
-            if breach.how.contains("not what happened") =>
+            if breach.how == Breach::UNTRUE_STATUS =>
         {
             match status {
                 self::Status::Stopped => &[ExecutionStarted, StopAcknowledged],
@@ -82,12 +89,10 @@ fn needed_to_break(breach: Breach, event: Event) -> &'static [Kind] {
 fn is_gap(breach: Breach, event: Event, subject: &Subject) -> bool {
     let Event::Status { status, times, .. } = event else { return false };
     match breach.guarantee {
-        Guarantee::TrueTimes if breach.how.contains("not the executor's") => {
+        Guarantee::TrueTimes if breach.how == Breach::UNTRUE_TIMES => {
             times.started_at.is_none() || status.has_ended() && times.finished_at.is_none()
         }
-        Guarantee::TrueStatus if breach.how.contains("not what happened") => {
-            subject.only_has_children()
-        }
+        Guarantee::TrueStatus if breach.how == Breach::UNTRUE_STATUS => subject.only_has_children(),
         _ => false,
     }
 }

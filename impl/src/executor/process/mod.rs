@@ -19,8 +19,8 @@ use std::time::Duration;
 use std::{fs, io};
 
 use crew::Crew;
-use futures_util::FutureExt;
 use folder::{End, Folder, KILL, Order, Report, Stage, TERMINATE, if_there};
+use futures_util::FutureExt;
 use jobproof_model::lifecycle::JobId;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use smol_str::format_smolstr;

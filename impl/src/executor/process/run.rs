@@ -192,7 +192,11 @@ impl Run {
 
 impl Pipe {
     fn new(stream: Stream, end: OwnedFd) -> io::Result<Self> {
-        Ok(Self { stream, receiver: Some(Receiver::from_owned_fd(end)?), buffer: Vec::with_capacity(READ_BYTES) })
+        Ok(Self {
+            stream,
+            receiver: Some(Receiver::from_owned_fd(end)?),
+            buffer: Vec::with_capacity(READ_BYTES),
+        })
     }
 
     /// After the end of the stream, this never completes.

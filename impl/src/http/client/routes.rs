@@ -10,8 +10,8 @@ use crate::Values;
 use crate::definition::Definition;
 use crate::http::wire::{
     Backfill, CheckpointAnswer, CheckpointRequest, JobList, JobView, ListQuery, LogPage, LogQuery,
-    NodeList, RestartRequest, ScheduleDefinition, ScheduleList, ScheduleQuery, ScheduleView,
-    StopAnswer, StopRequest, TemplateList, TemplateView, WaitQuery,
+    NodeList, Pass, PoolList, RestartRequest, ScheduleDefinition, ScheduleList, ScheduleQuery,
+    ScheduleView, StopAnswer, StopRequest, TemplateList, TemplateView, WaitQuery, Why,
 };
 use crate::http::{BODY_BYTES_MAX, Code, IDEMPOTENCY_KEY};
 
@@ -115,6 +115,22 @@ impl Client {
 
     pub async fn nodes(&self) -> Result<NodeList, ClientError> {
         self.send(Method::GET, "nodes", |request| request).await
+    }
+
+    pub async fn pools(&self) -> Result<PoolList, ClientError> {
+        self.send(Method::GET, "pools", |request| request).await
+    }
+
+    /// What the job is waiting for, since when, and what will happen next.
+    pub async fn why(&self, id: JobId) -> Result<Why, ClientError> {
+        self.send(Method::GET, &format!("jobs/{id}/why"), |request| request).await
+    }
+
+    /// A link that signs in to the web page, and the pass that it holds.
+    pub async fn sign_in_link(&self) -> Result<(String, Pass), ClientError> {
+        let pass: Pass = self.send(Method::POST, "passes", |request| request).await?;
+        let url = (self.locate)().map_err(ClientError::Unreachable)?.url;
+        Ok((format!("{}/#pass={}", url.trim_end_matches('/'), pass.pass), pass))
     }
 
     pub async fn templates(&self) -> Result<TemplateList, ClientError> {

@@ -1,5 +1,6 @@
 //! The documents of the API. None holds the value of an environment variable.
 
+mod operations;
 mod schedule;
 
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jobproof_model::lifecycle::{AttemptId, Counts, JobId, Origin, Status, StopResult, Timing};
+pub use operations::{Attention, AttentionList, Cause, Pass, PoolList, PoolView, Why};
 pub use schedule::{
     Backfill, ScheduleDefinition, ScheduleList, ScheduleQuery, ScheduleView, SkipView, Times,
 };

@@ -107,8 +107,8 @@ impl<'a> Commits<'a> {
             .await?;
 
         let mut obstacles: Vec<Obstacle> = row.try_get(0)?;
-obstacles.sort_by_key(|obstacle| obstacle.commit_);
-let mut obstacles = obstacles.into_iter().peekable();
+        obstacles.sort_by_key(|obstacle| obstacle.commit_);
+        let mut obstacles = obstacles.into_iter().peekable();
         let mut ids =
             row.try_get::<_, Vec<i64>>(1)?.into_iter().map(|id| JobId(id.cast_unsigned()));
         let answer = |(place, commit): (i32, &Commit)| {
@@ -274,7 +274,7 @@ impl JobWrite<'_> {
         Self {
             commit_,
             id: job.id.0.cast_signed(),
-version: job.version.0.cast_signed(),
+            version: job.version.0.cast_signed(),
             abandoned_at: job.abandoned_at.map(|at| at.0),
             due,
             parent,

@@ -1,7 +1,7 @@
 //! The requests that read jobs.
 
 use jobproof_model::lifecycle::{Job, JobId, Name, Timestamp};
-use jobproof_model::protocol::{Reply, Which};
+use jobproof_model::protocol::{Lane, Reply, Which};
 use postgres_types::FromSql;
 use tokio_postgres::Row;
 
@@ -9,7 +9,7 @@ use super::session::Session;
 use super::statements::Sql;
 use super::{Result, micros, name};
 use crate::store::columns::{Stored, at_most};
-use crate::store::{Listing, Page, Response, Scan, catalogue};
+use crate::store::{Backlog, Listing, Page, Response, Scan, catalogue};
 
 #[derive(FromSql)]
 #[postgres(name = "job_record")]
@@ -99,6 +99,16 @@ pub(super) async fn scan(session: &Session, scan: &Scan, time: Option<i64>) -> R
         }
         asked *= 2;
     }
+}
+
+pub(super) async fn backlogs(session: &Session, time: Option<i64>) -> Result<Vec<Backlog>> {
+    let read = |row: &Row| Backlog {
+        lane: Lane(row.get::<_, &str>(0).into()),
+        jobs: row.get::<_, i64>(1).cast_unsigned(),
+        oldest_due: Timestamp(row.get(2)),
+    };
+    let rows = session.query(Sql::Backlogs, &[&time, &Lane::STOPPING.0.as_str()]).await?;
+    Ok(rows.iter().map(read).collect())
 }
 
 /// The ids that a listing chooses, highest first, each with the size of its spec.

@@ -150,6 +150,7 @@ async fn answer(session: &Session, request: &Request, time: Option<i64>) -> Resu
             let skips = rows.iter().map(|row| parse_skip(row.get(0), row.get(1), row.get(2)));
             Response::Skips(skips.collect::<Result<_>>()?)
         }
+        Request::Backlogs => Response::Backlogs(reads::backlogs(session, time).await?),
         Request::List(listing) => Response::Page(reads::list(session, listing).await?),
         Request::ReadLog { attempt, from } => {
             Response::Log(read_log(session, *attempt, *from).await?)

@@ -15,6 +15,7 @@ pub(super) enum Sql {
     DirtyChildren,
     Lane,
     Watched,
+    Backlogs,
     Newest,
     NewestOfSource,
     IsSilent,
@@ -62,6 +63,10 @@ impl Sql {
             }
             Self::Watched => {
                 "SELECT record_of(jobs) FROM jobs WHERE watched AND id > $1 ORDER BY id LIMIT $2"
+            }
+            Self::Backlogs => {
+                "SELECT lane, count(*), min(due) FROM jobs
+                 WHERE lane > $2 AND due <= (SELECT time_or_now($1)) GROUP BY lane ORDER BY lane"
             }
             Self::Newest => {
                 "SELECT id, octet_length(spec) FROM unnest($1::text[]) wanted, LATERAL (

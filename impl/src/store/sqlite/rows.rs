@@ -3,7 +3,7 @@
 use jobproof_model::lifecycle::{
     AttemptId, Checkpoint, Job, JobId, Name, NodeId, Schedule, Skip, Status, Timestamp, Version,
 };
-use jobproof_model::protocol::Which;
+use jobproof_model::protocol::{Lane, Which};
 use rusqlite::{Connection, Params, Row, params};
 
 use super::columns::{number, place, read_job, read_node, read_schedule, text};
@@ -11,7 +11,7 @@ use crate::credential::Identity;
 use crate::log::Chunk;
 use crate::store::columns::{Indexed, at_most, json, parse_skip};
 use crate::store::tables::{Result, Tables};
-use crate::store::{NodeRecord, Scan, StoreError};
+use crate::store::{Backlog, NodeRecord, Scan, StoreError};
 
 macro_rules! select_jobs {
     ($rest:literal) => {
@@ -318,6 +318,15 @@ impl Tables for Rows<'_> {
             "SELECT EXISTS (SELECT 1 FROM jobs WHERE source = ? AND status IN (?, ?, ?, ?, ?))";
         let [a, b, c, d, e] = Status::LIVE.map(<&str>::from);
         Ok(self.number(sql, [source, a, b, c, d, e])? > 0)
+    }
+
+    fn backlogs(&mut self, now: Timestamp) -> Result<Vec<Backlog>> {
+        let sql = "SELECT lane, count(*), min(due) FROM jobs INDEXED BY jobs_by_lane
+                   WHERE lane > ? AND due <= ? GROUP BY lane ORDER BY lane";
+        self.select(sql, (Lane::STOPPING.0.as_str(), now.0), |row| {
+            let (lane, oldest_due) = (Lane(text(row, 0)?.into()), Timestamp(row.get(2)?));
+            Ok(Backlog { lane, jobs: number(row, 1)?, oldest_due })
+        })
     }
 
     fn has_job(&mut self, id: JobId) -> Result<bool> {

@@ -1,0 +1,136 @@
+//! How the whole store stands: its queues, its stops and its schedules.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jobproof_model::lifecycle::{Job, JobId, Name, Status, Timestamp};
+use jobproof_model::protocol::Lane;
+use tokio::time::Instant;
+
+use super::link::ask;
+use super::{Error, Manager, NodeInfo};
+use crate::store::{Backlog, Request, Scan, Share};
+
+const PAGE: u32 = 256;
+/// An overview is kept for this many times as long as it took, so watchers cost the store little.
+const KEPT_FOR: u32 = 20;
+
+#[derive(Debug)]
+pub(crate) struct Overview {
+    /// By the store's clock.
+    pub at: Timestamp,
+    pub nodes: Vec<NodeInfo>,
+    pub backlogs: Vec<Backlog>,
+    /// When the oldest stop that has not been carried out was asked for.
+    pub oldest_stop: Option<Timestamp>,
+    /// The earliest instant of any schedule that has yet to be dealt with.
+    pub oldest_instant: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub(crate) struct PoolLoad {
+    /// Those of all live nodes.
+    pub slots: u64,
+    pub queued: u64,
+    pub oldest_due: Option<Timestamp>,
+}
+
+impl Overview {
+    /// Those that a live node has, or that a job waits for.
+    pub fn pools(&self) -> BTreeMap<Name, PoolLoad> {
+        let mut pools = BTreeMap::<Name, PoolLoad>::new();
+        let live = self.nodes.iter().filter(|node| node.is_live);
+        for (pool, &slots) in live.flat_map(|node| &node.offer.pools) {
+            pools.entry(pool.clone()).or_default().slots += u64::from(slots);
+        }
+        for Backlog { lane, jobs, oldest_due } in &self.backlogs {
+            let pool = lane.executor_and_pool().unwrap_or_default().1;
+            let load = pools.entry(pool.into()).or_default();
+            load.queued += jobs;
+            load.oldest_due = load.oldest_due.into_iter().chain([*oldest_due]).min();
+        }
+        pools
+    }
+}
+
+/// A value that is costly to read. Those who ask at the same time share one reading.
+#[derive(Debug)]
+pub(crate) struct Kept<T>(tokio::sync::Mutex<Option<(Instant, Arc<T>)>>);
+
+impl<T> Default for Kept<T> {
+    fn default() -> Self {
+        Self(tokio::sync::Mutex::default())
+    }
+}
+
+impl<T> Kept<T> {
+    pub async fn get(&self, read: impl Future<Output = Result<T, Error>>) -> Result<Arc<T>, Error> {
+        const KEPT_MAX: Duration = Duration::from_secs(10);
+        let mut kept = self.0.lock().await;
+        if let Some((_, value)) = kept.as_ref().filter(|(until, _)| Instant::now() < *until) {
+            return Ok(value.clone());
+        }
+        let began = Instant::now();
+        let value = Arc::new(read.await?);
+        *kept = Some((Instant::now() + KEPT_MAX.min(began.elapsed() * KEPT_FOR), value.clone()));
+        Ok(value)
+    }
+}
+
+impl Manager {
+    pub(crate) async fn overview(&self) -> Result<Arc<Overview>, Error> {
+        self.kept_overview().get(self.read_overview()).await
+    }
+
+    async fn read_overview(&self) -> Result<Overview, Error> {
+        let mut oldest_stop = None;
+        let stopping = |after: JobId| Scan::Lane {
+            lane: Lane::STOPPING,
+            age: Duration::ZERO,
+            after: Some((Timestamp::MIN, after)),
+            share: Share::ALL,
+            limit: PAGE,
+        };
+        self.each_job(stopping, |job| {
+            let stop = job.latest().stop.as_ref().filter(|_| job.status() == Status::Stopping);
+            oldest_stop = oldest_stop.into_iter().chain(stop.map(|stop| stop.at)).min();
+        })
+        .await?;
+        let due = ask!(self.link(), Request::Window(Duration::ZERO), Due);
+        Ok(Overview {
+            nodes: self.nodes().await?,
+            backlogs: ask!(self.link(), Request::Backlogs, Backlogs),
+            oldest_stop,
+            oldest_instant: due.first().map(|(instant, _)| *instant),
+            at: self.store_time(),
+        })
+    }
+
+    /// Visits the jobs that have been launched and are not clean.
+    #[cfg(feature = "http")]
+    pub(crate) async fn each_watched(&self, visit: impl FnMut(Job)) -> Result<(), Error> {
+        self.each_job(|after| Scan::Watched { after, limit: PAGE }, visit).await
+    }
+
+    /// The jobs at the head of a lane.
+    #[cfg(feature = "http")]
+    pub(crate) async fn first_in(&self, lane: Lane, limit: u32) -> Result<Vec<Job>, Error> {
+        let scan = Scan::Lane { lane, age: Duration::ZERO, after: None, share: Share::ALL, limit };
+        Ok(ask!(self.link(), Request::Scan(scan), Jobs))
+    }
+
+    async fn each_job(
+        &self,
+        page_after: impl Fn(JobId) -> Scan,
+        mut visit: impl FnMut(Job),
+    ) -> Result<(), Error> {
+        let mut next = Some(JobId::default());
+        while let Some(after) = next {
+            let page = ask!(self.link(), Request::Scan(page_after(after)), Jobs);
+            next = page.get(PAGE as usize - 1).map(|last| last.id);
+            page.into_iter().for_each(&mut visit);
+        }
+        Ok(())
+    }
+}
