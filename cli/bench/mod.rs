@@ -33,9 +33,9 @@ pub struct Arguments {
     /// How many clients submit at once, in `single`
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u32).range(1..=10_000))]
     clients: u32,
-    /// How clients reach the store
-    #[arg(long, default_value = "library")]
-    via: Via,
+    /// How clients reach the store [default: http for start on PostgreSQL, and otherwise library]
+    #[arg(long)]
+    via: Option<Via>,
     /// How many nodes run the jobs
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=16))]
     nodes: u32,
@@ -86,6 +86,13 @@ impl Arguments {
             Workload::Single => 10_000,
             Workload::Start | Workload::Stop => 200,
             Workload::Process => 500,
+        })
+    }
+
+    fn via(&self) -> Via {
+        self.via.unwrap_or(match (self.workload, &self.store) {
+            (Workload::Start, Some(StoreName::Url(_))) => Via::Http,
+            _ => Via::Library,
         })
     }
 

@@ -85,8 +85,8 @@ impl<'a> Rig<'a> {
 
     /// In another process, unless it shares an SQLite store with the nodes as their own program would.
     pub async fn client(&self) -> Result<Line, Failure> {
-        let Arguments { via, workload, commit_delay, .. } = *self.arguments;
-        let target = match (via, &self.scratch.store) {
+        let Arguments { workload, commit_delay, .. } = *self.arguments;
+        let target = match (self.arguments.via(), &self.scratch.store) {
             (Via::Library, StoreName::File(_)) if workload != Workload::Stop => {
                 return Ok(Line::Here(Arc::new(Client::Library(self.workers[0].clone()))));
             }

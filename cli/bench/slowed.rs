@@ -24,4 +24,8 @@ impl Store for Slowed {
     fn idle(&mut self, bell: &Bell, time: Duration) {
         self.store.idle(bell, time);
     }
+
+    fn another(&self) -> Option<Box<dyn Store>> {
+        Some(Box::new(Self { store: self.store.another()?, ..*self }))
+    }
 }

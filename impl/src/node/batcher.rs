@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::surveys::Survey;
-use super::{Ticket, backoff};
+use super::{Config, Ticket, backoff};
 use crate::store::Request;
 
 const PAUSE_FIRST: Duration = Duration::from_millis(10);
@@ -60,8 +60,9 @@ impl Batcher {
         }
     }
 
-    pub fn may_send(&self, in_flight_max: u32) -> bool {
-        self.in_flight < in_flight_max && self.paused_until.is_none()
+    pub fn may_send(&self, config: &Config) -> bool {
+        let is_worth_it = self.in_flight == 0 || self.queue.len() >= config.overlap_min as usize;
+        is_worth_it && self.in_flight < config.batches_in_flight_max && self.paused_until.is_none()
     }
 
     pub fn take(&mut self, size_max: u32) -> Option<Batch> {

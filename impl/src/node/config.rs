@@ -35,6 +35,8 @@ pub struct Config {
     /// The most requests in one batch, and the most jobs in one scan.
     pub batch_max: u32,
     pub batches_in_flight_max: u32,
+    /// The fewest requests that are worth a batch while another is in flight.
+    pub overlap_min: u32,
 }
 
 impl Config {
@@ -57,7 +59,8 @@ impl Config {
             request_timeout: Duration::from_secs(10),
             store_pause_max: Duration::from_secs(1),
             batch_max: 1024,
-            batches_in_flight_max: 1,
+            batches_in_flight_max: 4,
+            overlap_min: 128,
         }
     }
 }

@@ -8,6 +8,7 @@ use jobproof_model::lifecycle::{AttemptId, Job, NodeId, Site};
 use jobproof_model::protocol::{Execution, Protocol, Task};
 
 use super::batcher::Waiter;
+use super::queue::STAND_BY;
 use super::{Node, Output, Survey};
 use crate::store::{Heartbeat, NodeRecord, Request, Share};
 
@@ -32,10 +33,13 @@ pub(super) struct Duties {
 
 impl Duties {
     pub fn poll_by(&mut self, time: Duration) {
-        // Rounded up, so that many jobs share one poll.
-        self.extra_polls.insert(Duration::from_millis(
-            (time.as_millis() as u64 / 5).saturating_add(1).saturating_mul(5),
-        ));
+        self.poll_after(time, 5);
+    }
+
+    /// Rounded up to a multiple of `step` milliseconds, so that many jobs share one poll.
+    fn poll_after(&mut self, time: Duration, step: u64) {
+        let steps = (time.as_millis() as u64 / step).saturating_add(1);
+        self.extra_polls.insert(Duration::from_millis(steps.saturating_mul(step)));
     }
 }
 
@@ -64,7 +68,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         let is_awaited = self.duties.extra_polls.extract_if(..=now, |_| true).count() > 0;
         if is_awaited || self.duties.poll_at <= now {
             self.duties.poll_at = now + self.config.poll_every;
-            self.pools.rewind();
+            self.pools.rewind(now);
             self.surveys.want(Survey::Stopping);
             self.surveys.want(Survey::Batches);
         }
@@ -127,7 +131,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         }
         (self.duties.live, self.duties.heard_at) = (live, self.time.elapsed);
         if std::mem::take(&mut self.duties.awaits_nodes) {
-            self.pools.rewind();
+            self.pools.rewind(self.time.elapsed);
         }
     }
 
@@ -185,7 +189,12 @@ impl<P: Deref<Target: Protocol>> Node<P> {
             self.watches.get(job.latest_id()).is_none()
                 && (!is_new_partition(job) || knows_nodes && share.has(job.id.0))
         };
-        for job in self.pools.pick(queue, found, is_ours) {
+        let (queue, free) = self.pools.scanned(queue);
+        let picked = queue.pick(found, free, is_ours);
+        if queue.asks_for_poll() {
+            self.duties.poll_after(self.time.elapsed + STAND_BY, 25);
+        }
+        for job in picked {
             self.drive(job.latest_id(), job, true);
         }
     }

@@ -3,9 +3,9 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{AttemptId, Job, JobId, Schedule, Site, WriteId};
+use jobproof_model::lifecycle::{AttemptId, Job, JobId, Schedule, Site, Status, WriteId};
 use jobproof_model::protocol::{
-    Agenda, Answer, Call, Lane, Machine, Protocol, Reply, Rest, Stage, Step, Task,
+    Agenda, Answer, Call, Lane, Machine, Protocol, Purpose, Reply, Rest, Stage, Step, Task,
 };
 
 use super::batcher::Waiter;
@@ -46,13 +46,12 @@ impl<P: Deref<Target: Protocol>> Node<P> {
                 .map(|job| job.id)
                 .filter(|&id| own != Some(id) && id != JobId::default());
             self.outputs.extend(own.into_iter().chain(children).map(Output::Changed));
-            match &machine.stage {
-                Stage::Registering(job) if self.is_next_to_launch(job) => {
-                    let job = Job { id: inserted[0], ..job.clone() };
-                    self.drive(job.latest_id(), job, true);
-                }
-                stage => stage.written().for_each(|job| self.follow_up(job)),
+            match self.next_to_launch(&machine.stage, inserted) {
+                Some(job) => self.drive(job.latest_id(), job, true),
+                None => machine.stage.written().for_each(|job| self.follow_up(job)),
             }
+        } else if let Some(job) = self.launched_by_rival(&machine, &reply) {
+            self.pools.lost_race(job, self.time.elapsed);
         } else if let (Task::Drive(attempt), Reply::Record(Some(job))) = (&machine.task, &reply)
             && job.is_winding_up()
             && *attempt != job.latest_id()
@@ -90,10 +89,23 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         }
     }
 
-    /// Whether a scan would find just this new job, and so can be spared.
-    fn is_next_to_launch(&self, job: &Job) -> bool {
-        self.may_launch()
-            && Agenda::of(job).lane.is_some_and(|(lane, _)| self.pools.awaits_work(&lane))
+    /// A job that has just been submitted, if a scan would find just that, and so can be spared.
+    fn next_to_launch(&self, stage: &Stage, inserted: &[JobId]) -> Option<Job> {
+        let Stage::Registering(job) = stage else { return None };
+        let job = Job { id: inserted[0], ..job.clone() };
+        let is_queued = job.status() == Status::Queued;
+        (is_queued && self.may_launch() && self.pools.would_take(&job, self.share())).then_some(job)
+    }
+
+    fn launched_by_rival<'a>(&self, machine: &Machine, reply: &'a Reply) -> Option<&'a Job> {
+        let (Stage::Writing(_, purpose) | Stage::Launching(_, purpose), Reply::Conflict(Some(job))) =
+            (&machine.stage, reply)
+        else {
+            return None;
+        };
+        let launcher = job.attempt(machine.task.attempt())?.launch.as_ref()?.node;
+        (matches!(purpose, Purpose::Handle(_) | Purpose::Intent) && launcher != self.id)
+            .then_some(job)
     }
 
     /// A node gets no hint of its own writes, so it acts on them here.

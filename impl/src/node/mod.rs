@@ -13,6 +13,7 @@ mod duties;
 mod losses;
 mod machines;
 mod pools;
+mod queue;
 mod surveys;
 mod watches;
 
@@ -202,7 +203,7 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
     }
 
     pub fn next_batch(&mut self) -> Option<Batch> {
-        if !self.batcher.may_send(self.config.batches_in_flight_max) {
+        if !self.batcher.may_send(&self.config) {
             return None;
         }
         // Scans go last, so that they see the writes of their own batch.

@@ -16,7 +16,7 @@ use super::event_loop::{EventLoop, Input};
 use super::historian::Historian;
 use super::link::Link;
 use super::log_copier::LogCopier;
-use super::store_thread::StoreThread;
+use super::store_threads::StoreThreads;
 use super::vitals::Monitor;
 use super::{Error, Manager, Offer};
 use crate::credential::Identity;
@@ -172,7 +172,7 @@ impl Builder {
 
         let span = tracing::info_span!("node", name = %config.name);
         let monitor = Monitor::new();
-        let batches = StoreThread::spawn(store, link.clone(), monitor.clone())?;
+        let batches = StoreThreads::spawn(store, config.batches_in_flight_max, &link, &monitor)?;
         let historian = history.map(|sink| Historian::new(sink, config.executors.clone()));
         let mut node = Node::new(&Jobproof, id, config.clone());
         node.hold(true);

@@ -21,7 +21,7 @@ use tokio::time::Instant;
 
 use super::historian::Historian;
 use super::log_copier::LogCopier;
-use super::store_thread::StoreThread;
+use super::store_threads::StoreThreads;
 use super::vitals::Monitor;
 use super::{Error, Offer};
 use crate::executor::{CouldNotAsk, Executor};
@@ -58,7 +58,7 @@ pub(super) enum Input {
 pub(super) struct EventLoop {
     node: Node<&'static Jobproof>,
     executors: BTreeMap<Name, Arc<dyn Executor>>,
-    batches: StoreThread,
+    batches: StoreThreads,
     logs: Arc<LogCopier>,
     started: Instant,
     /// Polled by the loop itself, since a task for each costs more than most calls do.
@@ -78,7 +78,7 @@ impl EventLoop {
     pub fn new(
         node: Node<&'static Jobproof>,
         executors: BTreeMap<Name, Arc<dyn Executor>>,
-        batches: StoreThread,
+        batches: StoreThreads,
         logs: LogCopier,
         historian: Option<Historian>,
         offer: Offer,

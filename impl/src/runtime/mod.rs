@@ -10,7 +10,7 @@ mod manager;
 mod metrics;
 pub(crate) mod overview;
 mod schedules;
-mod store_thread;
+mod store_threads;
 mod vitals;
 
 pub use builder::Builder;

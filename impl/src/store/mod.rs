@@ -42,6 +42,11 @@ pub trait Store: Send + 'static {
     fn idle(&mut self, bell: &Bell, time: Duration) {
         bell.wait(time);
     }
+
+    /// A second connection, if two batches at once would take less time than one after the other.
+    fn another(&self) -> Option<Box<dyn Store>> {
+        None
+    }
 }
 
 impl Store for Box<dyn Store> {
@@ -55,6 +60,10 @@ impl Store for Box<dyn Store> {
 
     fn idle(&mut self, bell: &Bell, time: Duration) {
         (**self).idle(bell, time);
+    }
+
+    fn another(&self) -> Option<Box<dyn Store>> {
+        (**self).another()
     }
 }
 

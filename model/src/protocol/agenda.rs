@@ -17,7 +17,9 @@ impl Lane {
 
     /// Jobs that wait for a slot in this pool, on a node with this executor.
     pub fn queued(executor: &str, pool: &str) -> Self {
-        Self([executor, "/", pool].concat().into())
+        let mut name = smol_str::SmolStrBuilder::new();
+        [executor, "/", pool].into_iter().for_each(|part| name.push_str(part));
+        Self(name.finish())
     }
 
     /// The inverse of [`Lane::queued`]. Every lane that has these sorts after [`Lane::STOPPING`].

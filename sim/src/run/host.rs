@@ -112,6 +112,7 @@ impl Simulation {
                 request_timeout: millis(10..=2_000),
                 batch_max: self.one_of(&[1, 4, 64, 1024, 1024]),
                 batches_in_flight_max: self.one_of(&[1, 1, 4]),
+                overlap_min: [0, 0, 3][host % 3],
                 executors: vec![profile(self.world.kind)],
                 ..Config::new(if keeps_names { NodeName(host).to_smolstr() } else { "".into() })
             };

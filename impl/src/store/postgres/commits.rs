@@ -94,16 +94,20 @@ impl<'a> Commits<'a> {
     }
 
     pub async fn apply(self, session: &Session) -> Result<Vec<Response>> {
-        let stripes = match self.deletes {
-            true => !0,
-            false => self.named.keys().fold(0, |stripes, name| stripes | name.stripe()),
-        };
+        let (mut stripes, mut shared) = (if self.deletes { !0 } else { 0 }, 0);
+        for commit in &self.commits {
+            let is_one_update =
+                commit.guard.is_none() && matches!(commit.writes[..], [Write::Update(_)]);
+            let needed = if is_one_update { &mut shared } else { &mut stripes };
+            names(commit).for_each(|(name, _)| *needed |= name.stripe());
+        }
         let mut rows = Rows::default();
         (0..).zip(&self.commits).for_each(|(place, commit)| rows.add(place, commit));
-        let Rows { conditions, inserts, updates, others } = rows;
+        let Rows { conditions, inserts, mut updates, others } = rows;
+        updates.sort_by_key(|update| update.id);
         let live = &live_statuses();
         let row = session
-            .row(Sql::Commit, &[&stripes, &conditions, &inserts, &updates, &others, live])
+            .row(Sql::Commit, &[&stripes, &shared, &conditions, &inserts, &updates, &others, live])
             .await?;
 
         let mut obstacles: Vec<Obstacle> = row.try_get(0)?;

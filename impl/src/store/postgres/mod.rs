@@ -10,13 +10,13 @@ mod tls;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use address::Address;
 use futures_util::future::join_all;
-use jobproof_model::lifecycle::Timestamp;
 use session::Session;
-use statements::Sql;
 use tokio::runtime::Runtime;
 
 use super::tables::Result;
@@ -28,7 +28,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// PostgreSQL sends notifications one at a time, so a busy node says less.
 const NOTIFY_EVERY: Duration = Duration::from_millis(5);
 
-/// Keeps jobs in PostgreSQL 14 or later, over one connection. A batch is one round trip.
+/// Keeps jobs in PostgreSQL 14 or later, over one connection, and more while it is very busy.
+/// A batch is one round trip.
 ///
 /// It connects at its first batch, and again after any failure.
 pub struct PostgresStore {
@@ -38,12 +39,14 @@ pub struct PostgresStore {
 }
 
 struct Link {
-    address: Address,
+    address: Arc<Address>,
     clock: Option<Clock>,
     session: Option<Session>,
     identity: Option<u64>,
     notified_at: Option<Instant>,
-    owes_notification: bool,
+    /// The first connection listens and notifies for all of a node's.
+    is_first: bool,
+    owes_notification: Arc<AtomicBool>,
 }
 
 impl PostgresStore {
@@ -51,14 +54,18 @@ impl PostgresStore {
     /// `jobproof` unless given. Without a password it uses `PGPASSWORD`. Without an `sslmode`,
     /// a server on another host has to pass `verify-full`.
     pub fn new(url: &str) -> Result<Self> {
-        let link = Link {
-            address: Address::parse(url)?,
+        Self::over(Link {
+            address: Arc::new(Address::parse(url)?),
             clock: None,
             session: None,
             identity: None,
             notified_at: None,
-            owes_notification: false,
-        };
+            is_first: true,
+            owes_notification: Arc::default(),
+        })
+    }
+
+    fn over(link: Link) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         Ok(Self { link, runtime: Some(runtime.map_err(failed)?) })
     }
@@ -72,7 +79,7 @@ impl PostgresStore {
 
     /// Drops the store's schema, with every job in it.
     pub fn destroy(mut self) -> Result<()> {
-        self.run(async |link| Session::open(&link.address, None).await?.drop_schema().await)
+        self.run(async |link| Session::open(&link.address, None, false).await?.drop_schema().await)
     }
 
     /// After a failure nothing is known of the connection, which may be to a former primary.
@@ -93,12 +100,14 @@ impl PostgresStore {
 impl Link {
     async fn execute(&mut self, batch: &[Request]) -> Result<Executed> {
         let mut groups = requests::group(batch);
-        self.owes_notification |= groups.iter().any(requests::Group::is_news);
+        let is_news = groups.iter().any(requests::Group::is_news);
         let (notifies, time) =
-            (self.takes_turn_to_notify(), self.clock.as_ref().map(|clock| clock().0));
+            (self.takes_turn_to_notify(is_news), self.clock.as_ref().map(|clock| clock().0));
         let session = match self.session.take().filter(|session| !session.is_closed()) {
             Some(session) => self.session.insert(session),
-            None => self.session.insert(Session::open(&self.address, self.identity).await?),
+            None => self
+                .session
+                .insert(Session::open(&self.address, self.identity, self.is_first).await?),
         };
         let session = &*session;
 
@@ -109,9 +118,8 @@ impl Link {
             );
         }
         let rest = join_all(groups.into_iter().map(|group| group.answer(session, time)));
-        let now = async { session.row(Sql::Now, &[&time]).await };
-        let notified = async { if notifies { session.notify().await } else { Ok(()) } };
-        let (rest, now, notified) = tokio::join!(biased; rest, now, notified);
+        let (rest, now) = tokio::join!(biased; rest, session.conclude(time, notifies));
+        self.owes_notification.fetch_or(is_news && !notifies, Relaxed);
 
         let mut responses = Vec::with_capacity(batch.len());
         for answer in answers.into_iter().chain(rest) {
@@ -120,23 +128,24 @@ impl Link {
         if let Some(Response::Identity(identity)) = responses.first() {
             self.identity = Some(identity.id);
         }
-        notified.and(now).map(|now| Executed { now: Timestamp(now.get(0)), responses })
+        Ok(Executed { now: now?, responses })
     }
 
-    fn takes_turn_to_notify(&mut self) -> bool {
-        let is_due = self.owes_notification
-            && self.notified_at.is_none_or(|at| at.elapsed() >= NOTIFY_EVERY);
+    fn takes_turn_to_notify(&mut self, is_news: bool) -> bool {
+        let is_due = self.is_first
+            && self.notified_at.is_none_or(|at| at.elapsed() >= NOTIFY_EVERY)
+            && (self.owes_notification.swap(false, Relaxed) || is_news);
         if is_due {
-            (self.owes_notification, self.notified_at) = (false, Some(Instant::now()));
+            self.notified_at = Some(Instant::now());
         }
         is_due
     }
 
     async fn has_news(&mut self) -> Result<bool> {
-        let notifies = self.takes_turn_to_notify();
+        let notifies = self.takes_turn_to_notify(false);
         let Some(session) = &self.session else { return Ok(false) };
         if notifies {
-            session.notify().await?;
+            session.conclude(None, true).await?;
         }
         // One turn polls the socket, and the next lets the connection read it.
         tokio::task::yield_now().await;
@@ -165,6 +174,19 @@ impl Store for PostgresStore {
                 () = tokio::time::sleep(time) => {}
             }
         });
+    }
+
+    fn another(&self) -> Option<Box<dyn Store>> {
+        let Link { address, clock, owes_notification, .. } = &self.link;
+        let link = Link {
+            address: address.clone(),
+            clock: clock.clone(),
+            owes_notification: owes_notification.clone(),
+            session: None,
+            is_first: false,
+            ..self.link
+        };
+        Some(Box::new(Self::over(link).ok()?))
     }
 }
 

@@ -3,10 +3,15 @@
 
 -- Every record falls in one of 64 stripes. A writer locks those of all that it checks or changes,
 -- in order, so a check still holds at the commit, and two writers never deadlock.
-CREATE PROCEDURE lock_stripes(stripes bigint) LANGUAGE plpgsql AS $$
+--
+-- A commit that is just one update checks and changes one row in one step, so it shares its stripe
+-- with others of its kind. They wait for each other's rows, which each takes in the order of the ids.
+CREATE PROCEDURE lock_stripes(stripes bigint, shared bigint) LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_advisory_xact_lock('jobs'::regclass::oid::int, stripe)
-    FROM generate_series(0, 63) stripe WHERE stripes >> stripe & 1 = 1;
+    PERFORM CASE WHEN stripes >> stripe & 1 = 1
+        THEN pg_advisory_xact_lock('jobs'::regclass::oid::int, stripe)
+        ELSE pg_advisory_xact_lock_shared('jobs'::regclass::oid::int, stripe) END
+    FROM generate_series(0, 63) stripe WHERE (stripes | shared) >> stripe & 1 = 1;
 END $$;
 
 -- `commit_` is the place of a commit among those of one call.
@@ -29,15 +34,16 @@ CREATE TYPE other_write AS (
 -- Applies each commit whose conditions all hold. No two of them change what another names.
 -- A commit that is just one update needs no condition, since an update checks its own version.
 CREATE PROCEDURE apply_commits(
-    stripes bigint, conditions condition[], inserts job_write[], updates job_write[],
-    others other_write[], live_statuses text[], OUT obstacles obstacle[], OUT ids bigint[]
+    stripes bigint, shared_stripes bigint, conditions condition[], inserts job_write[],
+    updates job_write[], others other_write[], live_statuses text[], OUT obstacles obstacle[],
+    OUT ids bigint[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
     refused int[] := '{}';
     applied int[];
     other other_write;
 BEGIN
-    CALL lock_stripes(stripes);
+    CALL lock_stripes(stripes, shared_stripes);
 
     obstacles := '{}';
     IF cardinality(conditions) > 0 THEN
@@ -156,7 +162,7 @@ DECLARE
     chunk log_write;
     log_end bigint;
 BEGIN
-    CALL lock_stripes(stripes);
+    CALL lock_stripes(stripes, 0);
     FOREACH chunk IN ARRAY chunks LOOP
         SELECT coalesce(max(until), 0) INTO log_end FROM logs
         WHERE job = chunk.job AND attempt = chunk.attempt;

@@ -1,6 +1,7 @@
 //! One connection: its settings, the schema, its prepared statements, and its notifications.
 
 use futures_util::future::{poll_fn, select_ok, try_join_all};
+use jobproof_model::lifecycle::Timestamp;
 use strum::VariantArray;
 use tokio::sync::watch;
 use tokio_postgres::types::ToSql;
@@ -36,7 +37,7 @@ pub(super) struct Session {
 
 impl Session {
     /// With `known`, the store has to be there already, and to have that id.
-    pub async fn open(address: &Address, known: Option<u64>) -> Result<Self> {
+    pub async fn open(address: &Address, known: Option<u64>, listens: bool) -> Result<Self> {
         let tries =
             address.configs.iter().map(|config| Box::pin(config.connect(address.tls.clone())));
         let ((client, mut connection), _) = select_ok(tries).await?;
@@ -54,10 +55,9 @@ impl Session {
 
         let schema = address.schema.clone();
         check_server(&client).await?;
+        let listen = if listens { format!(r#"LISTEN "{schema}";"#) } else { String::new() };
         client
-            .batch_execute(&format!(
-                r#"SET search_path = "{schema}"; LISTEN "{schema}"; {SETTINGS}"#
-            ))
+            .batch_execute(&format!(r#"SET search_path = "{schema}"; {listen} {SETTINGS}"#))
             .await?;
         if known.is_none() {
             client.batch_execute(&installation(&schema)).await?;
@@ -77,8 +77,10 @@ impl Session {
         Ok(self.client.query_one(&self.statements[sql as usize], parameters).await?)
     }
 
-    pub async fn notify(&self) -> Result<()> {
-        self.query(Sql::Notify, &[&self.schema, &self.mark]).await.map(drop)
+    /// The last statement of a batch, which gives the store's time.
+    pub async fn conclude(&self, time: Option<i64>, notifies: bool) -> Result<Timestamp> {
+        let row = self.row(Sql::Conclude, &[&time, &notifies, &self.schema, &self.mark]).await?;
+        Ok(Timestamp(row.get(0)))
     }
 
     pub fn take_news(&self) -> bool {

@@ -2,8 +2,7 @@
 
 #[derive(Clone, Copy, strum::VariantArray)]
 pub(super) enum Sql {
-    Now,
-    Notify,
+    Conclude,
     Commit,
     AppendLogs,
     Beat,
@@ -31,9 +30,8 @@ pub(super) enum Sql {
 impl Sql {
     pub fn text(self) -> &'static str {
         match self {
-            Self::Now => "SELECT time_or_now($1)",
-            Self::Notify => "SELECT pg_notify($1, $2)",
-            Self::Commit => "CALL apply_commits($1, $2, $3, $4, $5, $6, NULL, NULL)",
+            Self::Conclude => "SELECT time_or_now($1), CASE WHEN $2 THEN pg_notify($3, $4)::text END",
+            Self::Commit => "CALL apply_commits($1, $2, $3, $4, $5, $6, $7, NULL, NULL)",
             Self::AppendLogs => "CALL append_logs($1, $2, NULL)",
             Self::Beat => "CALL beat($1, $2, $3, $4, $5, $6)",
             Self::Identify => "CALL identify($1, $2)",

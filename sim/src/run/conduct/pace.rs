@@ -35,6 +35,28 @@ impl Simulation {
         }
     }
 
+    /// In a backlog a slot is free for a moment again and again. That is no delay of a queued job,
+    /// as long as the slot goes to one that is ahead of it, or was the last.
+    pub(super) fn note_turn(&mut self, launched: &Job) {
+        if !self.conduct.is_fair {
+            return;
+        }
+        let is_full = !self.has_free_slot(&launched.spec.pool);
+        let subjects = &self.world.subjects;
+        self.conduct.waiting.retain(|&subject, _| {
+            !subjects[subject].record.as_ref().is_some_and(|job| {
+                job.status() == Status::Queued
+                    && job.spec.steps.is_none()
+                    && job.spec.pool == launched.spec.pool
+                    && (is_full || launched.latest().due <= job.latest().due)
+            })
+        });
+    }
+
+    fn has_free_slot(&self, pool: &str) -> bool {
+        (0..self.hosts.len()).any(|host| self.free_slots(host, pool, |attempt| !attempt.clean) > 0)
+    }
+
     fn is_due(&self, schedule: &Schedule) -> bool {
         let is_overdue = schedule.due().is_some_and(|due| {
             due + std::time::Duration::from_millis(PROMPT) < self.world.store_time()
@@ -70,8 +92,7 @@ impl Simulation {
         let children = || self.world.children(subject);
         let is_untold = |child: &Job| !child.has_ended() && child.latest().stop.is_none();
         if latest.status() == Status::Queued {
-            let has_slot = (0..self.hosts.len())
-                .any(|host| self.free_slots(host, &job.spec.pool, |attempt| !attempt.clean) > 0);
+            let has_slot = self.has_free_slot(&job.spec.pool);
             // Only the node that queued a retry knows when it is due.
             let is_known = backoff(job) == 0 || self.hosts.len() == 1;
             return is_known

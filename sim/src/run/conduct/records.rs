@@ -107,6 +107,7 @@ impl Simulation {
         };
         if before.launch.is_none() && after.launch.is_some() {
             self.inspect_launch(old, after);
+            self.note_turn(old);
         }
         self.inspect_parent(subject, old, new);
         self.inspect_step_starts(new, old.latest_id().number);

@@ -1,0 +1,157 @@
+//! How far a node has read in one lane, and how it shares that lane with the other nodes.
+//!
+//! A node takes whatever is next until it loses a race for a launch. For a while it then keeps to
+//! its own share. At each poll it helps with what the others have left, in pages that grow for as
+//! long as it loses no race. All this only saves work: a launch is safe whoever tries it.
+
+use std::time::Duration;
+
+use jobproof_model::lifecycle::{Job, JobId, Timestamp};
+use jobproof_model::protocol::Lane;
+
+use crate::store::{Scan, Share};
+
+/// How long a contested job is left to the node whose share it is.
+pub(super) const STAND_BY: Duration = Duration::from_millis(50);
+const CONTESTED_FOR: Duration = Duration::from_secs(5);
+const PAGE_FIRST: u32 = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    All,
+    OwnShare,
+    /// All that have been due for [`STAND_BY`].
+    Leftovers,
+}
+
+struct InFlight {
+    limit: u32,
+    reach: Reach,
+    is_from_head: bool,
+    /// Where the next scan begins has been changed since this one was sent.
+    is_overtaken: bool,
+}
+
+pub(super) struct Queue {
+    pub lane: Lane,
+    may_have_work: bool,
+    /// Jobs may have come in that no scan of leftovers is planned for.
+    owes_help: bool,
+    reach: Reach,
+    contested_until: Duration,
+    /// The most jobs to take at once from outside its own share.
+    page: u32,
+    scanning: Option<InFlight>,
+    /// The last job considered. Set only while there is a backlog.
+    after: Option<(Timestamp, JobId)>,
+    /// How many jobs of the last scan were being launched here already, or were left to others.
+    passed_over: u32,
+}
+
+impl Queue {
+    pub fn new(lane: Lane) -> Self {
+        Self {
+            lane,
+            may_have_work: false,
+            owes_help: false,
+            reach: Reach::All,
+            contested_until: Duration::ZERO,
+            page: PAGE_FIRST,
+            scanning: None,
+            after: None,
+            passed_over: 0,
+        }
+    }
+
+    pub fn wake(&mut self) {
+        (self.may_have_work, self.owes_help) = (true, true);
+    }
+
+    /// Goes back to the head, where the share of a busy or dead node may be waiting.
+    pub fn rewind(&mut self, now: Duration) {
+        self.restart(if now < self.contested_until { Reach::Leftovers } else { Reach::All });
+    }
+
+    pub fn lost_race(&mut self, now: Duration) {
+        (self.contested_until, self.page) = (now + CONTESTED_FOR, PAGE_FIRST);
+        if self.reach != Reach::OwnShare {
+            self.restart(Reach::OwnShare);
+            self.owes_help = true;
+        }
+    }
+
+    fn restart(&mut self, reach: Reach) {
+        (self.reach, self.after, self.may_have_work) = (reach, None, true);
+        self.scanning.iter_mut().for_each(|scan| scan.is_overtaken = true);
+    }
+
+    /// Whether a scan would take this new job, and no other.
+    pub fn would_take(&self, job: JobId, own: Share) -> bool {
+        !self.may_have_work
+            && self.scanning.is_none()
+            && (self.reach == Reach::All || own.has(job.0))
+    }
+
+    /// Whether the caller is to see to a [`Queue::rewind`], [`STAND_BY`] from now.
+    pub fn asks_for_poll(&mut self) -> bool {
+        self.reach == Reach::OwnShare && self.after.is_none() && std::mem::take(&mut self.owes_help)
+    }
+
+    pub fn scan(&mut self, free: u32, own: Share, limit_max: u32) -> Option<Scan> {
+        if free == 0 || self.scanning.is_some() || !std::mem::take(&mut self.may_have_work) {
+            return None;
+        }
+        let (share, age, wanted) = match self.reach {
+            Reach::All => (Share::ALL, Duration::ZERO, free.min(self.page)),
+            Reach::OwnShare => (own, Duration::ZERO, free),
+            Reach::Leftovers => (Share::ALL, STAND_BY, free.min(self.page)),
+        };
+        let (reach, after) = (self.reach, self.after);
+        let limit = wanted.saturating_add(self.passed_over).min(limit_max);
+        self.scanning =
+            Some(InFlight { limit, reach, is_from_head: after.is_none(), is_overtaken: false });
+        Some(Scan::Lane { lane: self.lane.clone(), age, after, share, limit })
+    }
+
+    /// Takes the answer to a scan (`None` if it failed), and picks up to `free` jobs to launch.
+    pub fn pick(
+        &mut self,
+        found: Option<Vec<Job>>,
+        free: u32,
+        is_new: impl Fn(&Job) -> bool,
+    ) -> Vec<Job> {
+        let scan = self.scanning.take().expect("only a scan in flight is answered");
+        let is_given_up = self.reach == Reach::OwnShare && scan.reach != Reach::OwnShare;
+        let Some(found) = found.filter(|_| !is_given_up) else {
+            self.may_have_work = true;
+            return Vec::new();
+        };
+        let (mut has_more, mut last) = (found.len() == scan.limit as usize, self.after);
+        let mut picked = Vec::with_capacity(found.len().min(free as usize));
+        self.passed_over = 0;
+        for job in found {
+            if picked.len() == free as usize {
+                has_more = true;
+                break;
+            }
+            last = job.latest().due.map(|due| (due, job.id));
+            if is_new(&job) {
+                picked.push(job);
+            } else {
+                self.passed_over += 1;
+            }
+        }
+        if scan.reach != Reach::OwnShare && picked.len() >= self.page as usize {
+            self.page = self.page.saturating_mul(2);
+        }
+        if !scan.is_overtaken {
+            // Jobs may have come in behind a scan that did not begin at the head.
+            self.may_have_work |= has_more || !scan.is_from_head;
+            self.after = last.filter(|_| has_more);
+            if scan.reach == Reach::Leftovers && !has_more {
+                self.restart(Reach::OwnShare);
+            }
+        }
+        picked
+    }
+}
