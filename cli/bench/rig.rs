@@ -1,12 +1,13 @@
 //! The nodes of one bench, and the checks that end it.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jobproof_manager::http::Api;
 use jobproof_manager::store::Listing;
 use jobproof_manager::{Builder, HandlerResult, JobContext, Manager, Spec, Status};
+use rand::distr::{Alphanumeric, SampleString};
 use strum::VariantArray;
 
 use super::client::{Client, Line, Target};
@@ -30,11 +31,12 @@ pub struct Rig<'a> {
 
 /// The job's number, padded to the size of the payload.
 pub fn input(job: u32, payload: usize) -> String {
-    let mut input = format!("{job} ");
-    // Random letters, since a store may compress.
-    let padding = std::iter::repeat_with(|| rand::random_range('a'..='z'));
-    input.extend(padding.take(payload.saturating_sub(input.len())));
-    input
+    // Random, since a store may compress.
+    static PADDING: OnceLock<String> = OnceLock::new();
+    let padding = PADDING.get_or_init(|| Alphanumeric.sample_string(&mut rand::rng(), payload));
+    let number = format!("{job} ");
+    let rest = padding.get(number.len()..).unwrap_or_default();
+    number + rest
 }
 
 pub fn builder(store: &StoreName, commit_delay: Duration) -> Result<Builder, Failure> {

@@ -14,6 +14,7 @@ use super::{Figures, failed};
 use crate::output::Failure;
 
 const BATCH: u32 = 5000;
+const BATCH_BYTES: u32 = 16 << 20;
 const WARM_UPS: u32 = 10;
 /// Any further jobs are stopped together, untimed.
 const STOPS_TIMED_MAX: usize = 200;
@@ -128,8 +129,9 @@ async fn submit_all(
     spec: impl Fn(u32) -> Spec,
 ) -> Result<RangeInclusive<JobId>, Failure> {
     let (mut lowest, mut highest) = (JobId(u64::MAX), Default::default());
-    for first in (0..jobs).step_by(BATCH as usize) {
-        let batch = (first..jobs.min(first + BATCH)).map(|job| (None, spec(job)));
+    let size = BATCH.min(BATCH_BYTES / spec(0).input.len() as u32);
+    for first in (0..jobs).step_by(size as usize) {
+        let batch = (first..jobs.min(first + size)).map(|job| (None, spec(job)));
         for job in node.submit_all(batch).await {
             let id = job.map_err(failed)?.id;
             (lowest, highest) = (lowest.min(id), id.max(highest));

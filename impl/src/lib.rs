@@ -19,20 +19,25 @@
 //! # Ok(()) }
 //! ```
 
+#![warn(missing_docs)]
+
 pub mod chunk;
 pub mod command;
 pub mod credential;
 pub mod definition;
+mod error;
 pub mod executor;
 #[cfg(feature = "http")]
 pub mod http;
 mod kind;
+mod link;
 pub mod log;
 pub mod node;
 pub mod placeholders;
 mod runtime;
 pub mod store;
 
+pub use error::Error;
 pub use executor::context::{JobContext, Stopped};
 pub use executor::handler::HandlerResult;
 pub use jobproof_model::lifecycle::{
@@ -40,7 +45,8 @@ pub use jobproof_model::lifecycle::{
     Values,
 };
 pub use kind::Kind;
-pub use runtime::{Builder, Error, LogRead, Manager, NodeInfo, Offer, Stall, Vitals};
+pub use node::Offer;
+pub use runtime::{Builder, LogRead, Manager, NodeInfo, Stall, Vitals};
 
 /// This machine's clock. Simulated code never calls it.
 fn wall_clock() -> Timestamp {

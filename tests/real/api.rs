@@ -5,11 +5,20 @@ use serde_json::{Value, json};
 
 use crate::harness::{Home, Node};
 
-async fn send(node: &Node<'_>, token: &str, line: &str, body: impl Into<String>) -> (u16, Value) {
+pub fn fetch(node: &Node<'_>, token: &str, line: &str) -> reqwest::RequestBuilder {
     let (method, path) = line.split_once(' ').unwrap();
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     let request = client.request(method.parse::<Method>().unwrap(), format!("{}{path}", node.url));
-    let response = request.bearer_auth(token).body(body.into()).send().await.unwrap();
+    request.bearer_auth(token)
+}
+
+pub async fn send(
+    node: &Node<'_>,
+    token: &str,
+    line: &str,
+    body: impl Into<String>,
+) -> (u16, Value) {
+    let response = fetch(node, token, line).body(body.into()).send().await.unwrap();
     (response.status().as_u16(), response.json().await.unwrap())
 }
 

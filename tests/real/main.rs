@@ -5,10 +5,12 @@ mod api;
 mod applications;
 mod batch_system;
 mod batches;
+mod bench;
 #[path = "../common/chaos.rs"]
 mod chaos;
 mod commands;
 mod executor_suite;
+mod formats;
 #[path = "../common/harness.rs"]
 mod harness;
 mod histories;
@@ -16,7 +18,9 @@ mod histories;
 mod history;
 mod job_files;
 mod logs;
+mod operations;
 mod processes;
 mod safety;
 mod schedules;
 mod sqlite_chaos;
+mod why;

@@ -109,6 +109,30 @@ fn job_that_ends_while_every_node_is_down_has_its_real_times_and_exit_code() {
 }
 
 #[test]
+fn supervisor_that_runs_a_second_command_carries_nothing_over_and_ends_when_idle() {
+    let home = Home::new();
+    let node = home.serve("a", "--pool default=1");
+    let step = |name, env| {
+        let script =
+            "echo $PPID >> supervisors; echo $JOBPROOF_EXECUTION $(ulimit -x) $SECRET >> seen";
+        format!("[[steps]]\nname = '{name}'\ncommand = ['bash', '-c', '{script}']\n{env}\n")
+    };
+    home.write(
+        "job.toml",
+        step("first", "env = { SECRET = 'x' }") + &step("rest", "partitions = 20"),
+    );
+    node.run("run --wait --file job.toml").ok();
+    let mut supervisors = home.pids("supervisors", 21);
+    supervisors.dedup();
+    assert!(supervisors.len() < 21);
+    let seen = home.read("seen");
+    let marks = seen.lines().skip(1).map(|line| line.split_once(' ').unwrap());
+    let own_marks = marks.filter(|(variable, limit)| variable == limit);
+    assert_eq!(std::collections::BTreeSet::from_iter(own_marks).len(), 20, "{seen}");
+    eventually("they end", || !supervisors.iter().any(|&pid| is_alive(pid)));
+}
+
+#[test]
 fn sigterm_drains_the_node_and_a_waiting_client_rides_out_the_restart() {
     let home = Home::new();
     let mut node = home.serve("a", "");

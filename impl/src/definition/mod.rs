@@ -196,7 +196,7 @@ impl Definition {
         let retry_lost = self.retry_lost.unwrap_or_default();
         let spec = Spec {
             name: name.map(Name::from),
-            source: self.template.as_deref().map(template_source),
+            source: self.template.as_deref().map(Spec::template_source),
             pool: self.pool.map_or(plain.pool, Name::from),
             retries: self.retries.unwrap_or(retry_lost.into()),
             retry_lost,
@@ -236,18 +236,6 @@ impl Definition {
         };
         Err(BadDefinition::Shape(fault))
     }
-}
-
-const TEMPLATE_SOURCE: &str = "template:";
-
-/// The [`Spec::source`] of the jobs that this template gives.
-pub fn template_source(template: &str) -> Name {
-    Name::from_iter([TEMPLATE_SOURCE, template])
-}
-
-/// The template that a job was made from.
-pub fn template_of(spec: &Spec) -> Option<&str> {
-    spec.source.as_ref()?.strip_prefix(TEMPLATE_SOURCE)
 }
 
 /// Checks the values that a restart lays over those of the last attempt.

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Work;
 use crate::Error;
-use crate::runtime::Link;
+use crate::link::Link;
 use crate::store::StoreError;
 
 /// What a handler knows of the attempt that it runs.

@@ -18,8 +18,8 @@ use jobproof_model::protocol::{ExecutorCall, Operation, Reply};
 pub use jobproof_model::protocol::{Observation, Profile, Progress, Work};
 
 use crate::credential::Identity;
+use crate::link::Link;
 use crate::log::Chunk;
-use crate::runtime::Link;
 
 /// The executor gave no answer. The call may have taken effect, or may yet.
 pub type CouldNotAsk = Box<dyn std::error::Error + Send + Sync>;

@@ -10,7 +10,6 @@ use jobproof_model::lifecycle::{
 use super::timeline;
 use super::wire::{AttemptView, Cause, JobView, NodeView, StepView};
 use crate::command::Command;
-use crate::definition::template_of;
 use crate::{NodeInfo, Offer};
 
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -119,7 +118,7 @@ impl Directory {
             schedule: Schedule::name_in(spec).map(Into::into),
             state: job.state().and_then(|state| serde_json::from_str(state).ok()),
             scheduled_at: spec.values.get(Plan::VALUES[0]).and_then(|at| at.parse().ok()),
-            template: template_of(spec).map(Into::into),
+            template: spec.template().map(Into::into),
             env: command.into_iter().flat_map(|command| command.env.into_keys()).collect(),
             retries: spec.retries,
             retry_lost: spec.retry_lost,
@@ -188,15 +187,15 @@ impl Directory {
                 (!is_reached).then_some(Cause::HostUnreachable)
             }
             None if sites.next().is_none() => Some(Cause::NoExecutor),
-            None => (job.status() == Status::Queued && self.slots_for(&job.spec) == 0)
+            None => (job.status() == Status::Queued
+                && self.slots_for(executor, &job.spec.pool) == 0)
                 .then_some(Cause::NoPool),
         }
     }
 
     /// Those of the live nodes that could run such a job.
-    pub fn slots_for(&self, spec: &Spec) -> u64 {
-        let able = self.live.iter().filter(|offer| offer.executors.contains_key(&spec.executor));
-        able.filter_map(|offer| offer.pools.get(&spec.pool)).map(|&slots| u64::from(slots)).sum()
+    pub fn slots_for(&self, executor: &str, pool: &str) -> u64 {
+        self.live.iter().map(|offer| u64::from(offer.slots_for(executor, pool))).sum()
     }
 
     fn obstacle(&self, job: &Job) -> Option<String> {

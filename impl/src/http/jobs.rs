@@ -20,7 +20,7 @@ use super::wire::{
     RestartRequest, StopAnswer, StopRequest, WaitQuery,
 };
 use super::{Answer, Api, ApiError, Code};
-use crate::definition::{Definition, differences, template_source};
+use crate::definition::{Definition, differences};
 use crate::store::Listing;
 use crate::{Error, LogRead};
 
@@ -120,7 +120,7 @@ async fn list(
         source: query
             .template
             .as_deref()
-            .map(template_source)
+            .map(Spec::template_source)
             .or(query.schedule.as_deref().map(Schedule::source)),
         before: query.before,
         limit: query.limit.unwrap_or(Listing::default().limit),

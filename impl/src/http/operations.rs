@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use jobproof_model::lifecycle::{Job, JobId, Spec, Timestamp};
+use jobproof_model::lifecycle::{Job, JobId, Timestamp};
 use serde_json::{Value, json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -89,7 +89,7 @@ async fn find_attention(manager: &Manager) -> Result<AttentionList, Error> {
     manager.each_watched(&mut consider).await?;
     for backlog in &overview.backlogs {
         let (executor, pool) = backlog.lane.executor_and_pool().unwrap_or_default();
-        if directory.slots_for(&Spec { pool: pool.into(), ..Spec::new(executor, "") }) == 0 {
+        if directory.slots_for(executor, pool) == 0 {
             let stranded = manager.first_in(backlog.lane.clone(), STRANDED_MAX).await?;
             stranded.into_iter().for_each(&mut consider);
         }

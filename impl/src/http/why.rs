@@ -163,7 +163,7 @@ impl Case<'_> {
             let next = "that takes no slot, so it begins at the next poll".into();
             return (Cause::Starting, due, "it waits for a node to begin its steps".into(), next);
         }
-        let (pool, slots) = (&spec.pool, self.directory.slots_for(spec));
+        let (pool, slots) = (&spec.pool, self.directory.slots_for(&spec.executor, &spec.pool));
         (
             Cause::PoolFull,
             due,

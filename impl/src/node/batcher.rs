@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::page::BYTES_MAX;
 use super::surveys::Survey;
 use super::{Config, Ticket, backoff};
 use crate::store::Request;
@@ -66,7 +67,13 @@ impl Batcher {
     }
 
     pub fn take(&mut self, size_max: u32) -> Option<Batch> {
-        let size = self.queue.len().min(size_max as usize);
+        let mut bytes = 0;
+        let fits = |(_, request): &&(Waiter, Request)| {
+            let has_room = bytes < BYTES_MAX;
+            bytes += request.bytes();
+            has_room
+        };
+        let size = self.queue.iter().take(size_max as usize).take_while(fits).count();
         (size > 0).then(|| {
             self.in_flight += 1;
             let mut taken = Vec::from_iter(self.queue.drain(..size));

@@ -12,8 +12,8 @@ pub struct Config {
     /// The same at every start of this node, and shared with no other. An earlier incarnation with
     /// this name counts as silent at once.
     pub name: Name,
-    /// Stored with its heartbeats. A [`Builder`](crate::Builder) puts the node's offer here.
-    pub about: Name,
+    /// Where people can reach it, for its heartbeats to say.
+    pub address: Option<String>,
     pub executors: Vec<Profile>,
     /// How many jobs of each pool this node runs at once.
     pub pools: BTreeMap<Name, u32>,
@@ -45,7 +45,7 @@ impl Config {
     pub fn new(name: impl Into<Name>) -> Self {
         Self {
             name: name.into(),
-            about: Name::default(),
+            address: None,
             executors: Vec::new(),
             pools: [Spec::DEFAULT_POOL, Spec::APPLICATION_POOL]
                 .map(|pool| (pool.into(), Self::DEFAULT_SLOTS))

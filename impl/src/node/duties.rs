@@ -9,7 +9,7 @@ use jobproof_model::protocol::{Execution, Protocol, Task};
 
 use super::batcher::Waiter;
 use super::queue::STAND_BY;
-use super::{Node, Output, Survey};
+use super::{Node, Offer, Output, Survey};
 use crate::store::{Heartbeat, NodeRecord, Request, Share};
 
 /// How long a partition is left to the node whose share it is.
@@ -102,7 +102,10 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     }
 
     fn heartbeat(&self, live_for: Duration) -> Request {
-        let (name, about) = (self.config.name.clone(), self.config.about.clone());
+        let (name, about) = (
+            self.config.name.clone(),
+            Offer::new(&self.config, self.clock_skew_ms().unwrap_or(0)).to_text(),
+        );
         let forget_after = self.config.retain;
         Request::Heartbeat(Heartbeat { node: self.id, name, about, live_for, forget_after })
     }
@@ -118,6 +121,10 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         };
         if live.iter().any(is_namesake) {
             tracing::error!("another live node has this node's name; give each its own");
+        }
+        if !live.iter().map(|node| &node.id).eq(&self.duties.live) {
+            let offers = Vec::from_iter(live.iter().map(|node| (node.id, Offer::of(node))));
+            self.pools.share_among(&offers, self.id);
         }
         let live: Vec<NodeId> = live.iter().map(|node| node.id).collect();
         if self.duties.live.iter().any(|node| !live.contains(node)) {
@@ -154,7 +161,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     }
 
     pub(super) fn send_scans(&mut self) {
-        let (share, may_launch) = (self.share(), self.may_launch());
+        let may_launch = self.may_launch();
         let Self { batcher, config, duties, .. } = self;
         if duties.live.is_empty() {
             return;
@@ -163,7 +170,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
             batcher.push(Waiter::Survey(survey), Request::Scan(scan));
         });
         if may_launch {
-            self.pools.scan(share, config.batch_max, |queue, scan| {
+            self.pools.scan(config.batch_max, |queue, scan| {
                 batcher.push(Waiter::Queue(queue), Request::Scan(scan));
             });
         }
@@ -171,7 +178,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
 
     pub(super) fn launch(&mut self, queue: usize, found: Option<Vec<Job>>) {
         let found = found.filter(|_| !self.is_draining);
-        let (now, share) = (self.now().store, self.share());
+        let (now, share) = (self.now().store, self.pools.share(queue));
         let is_new_partition = |job: &Job| {
             job.spec.place.is_some_and(|place| place.partition.is_some())
                 && job.latest().due.is_some_and(|due| now < due + SPREAD_TIME)
@@ -182,7 +189,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
             self.duties.poll_by(self.time.elapsed + SPREAD_TIME);
             if !knows_nodes {
                 self.duties.awaits_nodes = true;
-                self.duties.heartbeat_at.iter_mut().for_each(|at| *at = self.time.elapsed);
+                self.ask_who_is_live();
             }
         }
         let is_ours = |job: &Job| {
@@ -199,6 +206,19 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         }
     }
 
+    /// Another node has launched a job that this one was launching.
+    pub(super) fn lost_race(&mut self, job: &Job, winner: NodeId) {
+        self.pools.lost_race(job, self.time.elapsed);
+        if !self.duties.live.contains(&winner) {
+            self.ask_who_is_live();
+        }
+    }
+
+    fn ask_who_is_live(&mut self) {
+        self.duties.heartbeat_at.iter_mut().for_each(|at| *at = self.time.elapsed);
+    }
+
+    /// Of what any live node can do.
     pub(super) fn share(&self) -> Share {
         let index = self.duties.live.iter().position(|&node| node == self.id).unwrap_or(0);
         Share { index: index as u32, of: self.duties.live.len().max(1) as u32 }

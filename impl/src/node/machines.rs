@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{AttemptId, Job, JobId, Schedule, Site, Status, WriteId};
+use jobproof_model::lifecycle::{AttemptId, Job, JobId, NodeId, Schedule, Site, Status, WriteId};
 use jobproof_model::protocol::{
     Agenda, Answer, Call, Lane, Machine, Protocol, Purpose, Reply, Rest, Stage, Step, Task,
 };
@@ -50,8 +50,8 @@ impl<P: Deref<Target: Protocol>> Node<P> {
                 Some(job) => self.drive(job.latest_id(), job, true),
                 None => machine.stage.written().for_each(|job| self.follow_up(job)),
             }
-        } else if let Some(job) = self.launched_by_rival(&machine, &reply) {
-            self.pools.lost_race(job, self.time.elapsed);
+        } else if let Some((job, winner)) = self.launched_by_rival(&machine, &reply) {
+            self.lost_race(job, winner);
         } else if let (Task::Drive(attempt), Reply::Record(Some(job))) = (&machine.task, &reply)
             && job.is_winding_up()
             && *attempt != job.latest_id()
@@ -94,10 +94,14 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         let Stage::Registering(job) = stage else { return None };
         let job = Job { id: inserted[0], ..job.clone() };
         let is_queued = job.status() == Status::Queued;
-        (is_queued && self.may_launch() && self.pools.would_take(&job, self.share())).then_some(job)
+        (is_queued && self.may_launch() && self.pools.would_take(&job)).then_some(job)
     }
 
-    fn launched_by_rival<'a>(&self, machine: &Machine, reply: &'a Reply) -> Option<&'a Job> {
+    fn launched_by_rival<'a>(
+        &self,
+        machine: &Machine,
+        reply: &'a Reply,
+    ) -> Option<(&'a Job, NodeId)> {
         let (Stage::Writing(_, purpose) | Stage::Launching(_, purpose), Reply::Conflict(Some(job))) =
             (&machine.stage, reply)
         else {
@@ -105,7 +109,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         };
         let launcher = job.attempt(machine.task.attempt())?.launch.as_ref()?.node;
         (matches!(purpose, Purpose::Handle(_) | Purpose::Intent) && launcher != self.id)
-            .then_some(job)
+            .then_some((job, launcher))
     }
 
     /// A node gets no hint of its own writes, so it acts on them here.

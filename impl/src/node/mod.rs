@@ -12,6 +12,8 @@ mod config;
 mod duties;
 mod losses;
 mod machines;
+mod offer;
+mod page;
 mod pools;
 mod queue;
 mod surveys;
@@ -28,6 +30,7 @@ use duties::Duties;
 use jobproof_model::lifecycle::{AttemptId, JobId, Name, NodeId, Timestamp};
 use jobproof_model::protocol::{Answer, ExecutorCall, Machine, Now, Protocol, Reply, Task};
 use losses::Losses;
+pub use offer::Offer;
 use pools::Pools;
 use surveys::{Survey, Surveys};
 use watches::Watches;
@@ -138,11 +141,6 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
     /// How many attempts this node has recorded as lost.
     pub fn attempts_lost(&self) -> u64 {
         self.losses.recorded
-    }
-
-    /// Changes [`Config::about`].
-    pub fn describe(&mut self, about: Name) {
-        self.config.about = about;
     }
 
     /// Begins a task. A user's request is answered by an [`Output::Answer`].

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{Job, Name};
+use jobproof_model::lifecycle::{Job, Name, NodeId};
 use jobproof_model::protocol::Lane;
 
-use super::Config;
 use super::queue::Queue;
+use super::{Config, Offer};
 use crate::store::{Scan, Share};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,13 +59,26 @@ impl Pools {
     }
 
     /// Whether this node has a slot for this new job, and knows of none that is ahead of it.
-    pub fn would_take(&self, job: &Job, own: Share) -> bool {
+    pub fn would_take(&self, job: &Job) -> bool {
         self.queue_of(job)
             .map(|index| &self.queues[index])
-            .is_some_and(|(pool, queue)| self.free(*pool) > 0 && queue.would_take(job.id, own))
+            .is_some_and(|(pool, queue)| self.free(*pool) > 0 && queue.would_take(job.id))
     }
 
-    /// Another node has launched a job that this one was launching.
+    /// Shares each queue among those of the live nodes that can run its jobs.
+    pub fn share_among(&mut self, live: &[(NodeId, Offer)], own: NodeId) {
+        for (_, queue) in &mut self.queues {
+            let (executor, pool) = queue.lane.executor_and_pool().unwrap_or_default();
+            let able = || live.iter().filter(|(_, offer)| offer.slots_for(executor, pool) > 0);
+            let index = able().position(|(node, _)| *node == own).unwrap_or(0);
+            queue.share = Share { index: index as u32, of: able().count().max(1) as u32 };
+        }
+    }
+
+    pub fn share(&self, queue: usize) -> Share {
+        self.queues[queue].1.share
+    }
+
     pub fn lost_race(&mut self, job: &Job, now: Duration) {
         if let Some(index) = self.queue_of(job) {
             self.queues[index].1.lost_race(now);
@@ -91,12 +104,12 @@ impl Pools {
     }
 
     /// Asks for as many jobs as there are free slots.
-    pub fn scan(&mut self, own: Share, limit_max: u32, mut ask: impl FnMut(usize, Scan)) {
+    pub fn scan(&mut self, limit_max: u32, mut ask: impl FnMut(usize, Scan)) {
         let (count, first) = (self.queues.len(), self.first_queue);
         let mut is_first = true;
         for index in (first..count).chain(0..first) {
             let free = self.free(self.queues[index].0);
-            if let Some(scan) = self.queues[index].1.scan(free, own, limit_max) {
+            if let Some(scan) = self.queues[index].1.scan(free, limit_max) {
                 ask(index, scan);
                 if std::mem::take(&mut is_first) {
                     self.first_queue = (index + 1) % count;

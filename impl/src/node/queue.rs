@@ -9,6 +9,7 @@ use std::time::Duration;
 use jobproof_model::lifecycle::{Job, JobId, Timestamp};
 use jobproof_model::protocol::Lane;
 
+use super::page::PageLimit;
 use crate::store::{Scan, Share};
 
 /// How long a contested job is left to the node whose share it is.
@@ -34,6 +35,7 @@ struct InFlight {
 
 pub(super) struct Queue {
     pub lane: Lane,
+    pub share: Share,
     may_have_work: bool,
     /// Jobs may have come in that no scan of leftovers is planned for.
     owes_help: bool,
@@ -41,6 +43,7 @@ pub(super) struct Queue {
     contested_until: Duration,
     /// The most jobs to take at once from outside its own share.
     page: u32,
+    limit: PageLimit,
     scanning: Option<InFlight>,
     /// The last job considered. Set only while there is a backlog.
     after: Option<(Timestamp, JobId)>,
@@ -52,11 +55,13 @@ impl Queue {
     pub fn new(lane: Lane) -> Self {
         Self {
             lane,
+            share: Share::ALL,
             may_have_work: false,
             owes_help: false,
             reach: Reach::All,
             contested_until: Duration::ZERO,
             page: PAGE_FIRST,
+            limit: PageLimit::default(),
             scanning: None,
             after: None,
             passed_over: 0,
@@ -86,10 +91,10 @@ impl Queue {
     }
 
     /// Whether a scan would take this new job, and no other.
-    pub fn would_take(&self, job: JobId, own: Share) -> bool {
+    pub fn would_take(&self, job: JobId) -> bool {
         !self.may_have_work
             && self.scanning.is_none()
-            && (self.reach == Reach::All || own.has(job.0))
+            && (self.reach == Reach::All || self.share.has(job.0))
     }
 
     /// Whether the caller is to see to a [`Queue::rewind`], [`STAND_BY`] from now.
@@ -97,17 +102,17 @@ impl Queue {
         self.reach == Reach::OwnShare && self.after.is_none() && std::mem::take(&mut self.owes_help)
     }
 
-    pub fn scan(&mut self, free: u32, own: Share, limit_max: u32) -> Option<Scan> {
+    pub fn scan(&mut self, free: u32, limit_max: u32) -> Option<Scan> {
         if free == 0 || self.scanning.is_some() || !std::mem::take(&mut self.may_have_work) {
             return None;
         }
         let (share, age, wanted) = match self.reach {
             Reach::All => (Share::ALL, Duration::ZERO, free.min(self.page)),
-            Reach::OwnShare => (own, Duration::ZERO, free),
+            Reach::OwnShare => (self.share, Duration::ZERO, free),
             Reach::Leftovers => (Share::ALL, STAND_BY, free.min(self.page)),
         };
         let (reach, after) = (self.reach, self.after);
-        let limit = wanted.saturating_add(self.passed_over).min(limit_max);
+        let limit = wanted.saturating_add(self.passed_over).min(limit_max).min(self.limit.0);
         self.scanning =
             Some(InFlight { limit, reach, is_from_head: after.is_none(), is_overtaken: false });
         Some(Scan::Lane { lane: self.lane.clone(), age, after, share, limit })
@@ -121,6 +126,7 @@ impl Queue {
         is_new: impl Fn(&Job) -> bool,
     ) -> Vec<Job> {
         let scan = self.scanning.take().expect("only a scan in flight is answered");
+        self.limit.learn(found.as_deref());
         let is_given_up = self.reach == Reach::OwnShare && scan.reach != Reach::OwnShare;
         let Some(found) = found.filter(|_| !is_given_up) else {
             self.may_have_work = true;
@@ -153,5 +159,49 @@ impl Queue {
             }
         }
         picked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use jobproof_model::lifecycle::Spec;
+    use jobproof_model::protocol::{Now, moves};
+
+    use super::*;
+
+    const OWN: Share = Share { index: 1, of: 3 };
+
+    /// Makes the next scan, and answers it with a full page or an empty one.
+    fn next_scan(queue: &mut Queue, is_full: bool) -> (Share, Duration, u32) {
+        let Some(Scan::Lane { share, age, limit, .. }) = queue.scan(100, 1000) else {
+            panic!("it has nothing to scan for")
+        };
+        let job = moves::new_job("key".into(), Arc::new(Spec::new("e", "")), Now::default());
+        queue.pick(Some(vec![job; if is_full { limit as usize } else { 0 }]), 100, |_| true);
+        (share, age, limit)
+    }
+
+    #[test]
+    fn node_that_loses_a_race_keeps_to_its_share_helps_at_each_poll_and_then_forgets() {
+        let (mut queue, zero) = (Queue::new(Lane::queued("e", "p")), Duration::ZERO);
+        queue.share = OWN;
+        queue.wake();
+        assert_eq!(next_scan(&mut queue, true), (Share::ALL, zero, 16));
+        assert_eq!(next_scan(&mut queue, true), (Share::ALL, zero, 32));
+
+        queue.lost_race(zero);
+        assert_eq!(next_scan(&mut queue, false), (OWN, zero, 100));
+        assert_eq!([1, 2].map(|id| queue.would_take(JobId(id))), [true, false]);
+        assert_eq!([queue.asks_for_poll(), queue.asks_for_poll()], [true, false]);
+
+        queue.rewind(STAND_BY);
+        assert_eq!(next_scan(&mut queue, true), (Share::ALL, STAND_BY, 16));
+        assert_eq!(next_scan(&mut queue, false), (Share::ALL, STAND_BY, 32));
+        assert_eq!(next_scan(&mut queue, false), (OWN, zero, 100));
+
+        queue.rewind(CONTESTED_FOR);
+        assert_eq!(next_scan(&mut queue, false), (Share::ALL, zero, 32));
     }
 }

@@ -6,6 +6,7 @@ use jobproof_model::lifecycle::{Job, JobId, Timestamp};
 use jobproof_model::protocol::{Agenda, Lane};
 
 use super::Config;
+use super::page::PageLimit;
 use crate::store::{Scan, Share};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +26,7 @@ struct Progress {
     /// Another pass is to follow the one under way, if any.
     wanted: bool,
     in_flight: bool,
+    limit: PageLimit,
     after: Option<(Timestamp, JobId)>,
     has_finished_once: bool,
 }
@@ -45,7 +47,7 @@ impl Surveys {
     pub fn scan(&mut self, config: &Config, mut ask: impl FnMut(Survey, Scan)) {
         for survey in [Survey::Stopping, Survey::Watched, Survey::Expired, Survey::Batches] {
             let progress = &mut self.0[survey as usize];
-            let (after, limit) = (progress.after, config.batch_max);
+            let (after, limit) = (progress.after, config.batch_max.min(progress.limit.0));
             if progress.in_flight || after.is_none() && !std::mem::take(&mut progress.wanted) {
                 continue;
             }
@@ -65,11 +67,13 @@ impl Surveys {
     pub fn scanned(&mut self, survey: Survey, page: Option<&[Job]>, config: &Config) {
         let progress = &mut self.0[survey as usize];
         progress.in_flight = false;
+        let limit = config.batch_max.min(progress.limit.0);
+        progress.limit.learn(page);
         let Some(page) = page else {
             progress.wanted |= progress.after.is_none();
             return;
         };
-        let last = page.last().filter(|_| page.len() == config.batch_max as usize);
+        let last = page.last().filter(|_| page.len() == limit as usize);
         let due = |job| Agenda::of(job).lane.map(|(_, due)| due).unwrap_or_default();
         progress.after = last.map(|job| (due(job), job.id));
         progress.has_finished_once |= last.is_none();

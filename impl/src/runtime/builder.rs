@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::Error;
+use crate::link::{Input, Link};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jobproof_model::lifecycle::{Name, NodeId, check_name};
@@ -12,13 +14,12 @@ use smol_str::ToSmolStr;
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
-use super::event_loop::{EventLoop, Input};
+use super::Manager;
+use super::event_loop::EventLoop;
 use super::historian::Historian;
-use super::link::Link;
 use super::log_copier::LogCopier;
 use super::store_threads::StoreThreads;
 use super::vitals::Monitor;
-use super::{Error, Manager, Offer};
 use crate::credential::Identity;
 use crate::executor::handler::{Handler, HandlerResult};
 use crate::executor::{Executor, Host};
@@ -36,7 +37,6 @@ pub struct Builder {
     store: Box<dyn Store>,
     executors: Vec<Box<dyn Executor>>,
     restorers: Vec<(&'static str, Restorer)>,
-    address: Option<String>,
     log_bytes_max: u64,
     history: Option<Box<dyn std::io::Write + Send>>,
 }
@@ -50,7 +50,6 @@ impl Builder {
             store,
             executors: Vec::new(),
             restorers: Vec::new(),
-            address: None,
             log_bytes_max: Host::LOG_BYTES_DEFAULT,
             history: None,
         }
@@ -121,7 +120,7 @@ impl Builder {
 
     /// Where people can reach this node, for [`Manager::nodes`] to show.
     pub fn address(mut self, address: impl Into<String>) -> Self {
-        self.address = Some(address.into());
+        self.config.address = Some(address.into());
         self
     }
 
@@ -139,16 +138,8 @@ impl Builder {
 
     /// Starts the node on the current tokio runtime, and returns once it has reached the store.
     pub async fn start(self) -> Result<Manager, Error> {
-        let Self {
-            id,
-            mut config,
-            store,
-            executors: unnamed,
-            restorers,
-            address,
-            log_bytes_max,
-            history,
-        } = self;
+        let Self { id, mut config, store, executors: unnamed, restorers, log_bytes_max, history } =
+            self;
         let (store, identity) = identify(store).await?;
         let (inputs, inbox) = mpsc::unbounded_channel();
         let link = Link(inputs);
@@ -165,10 +156,6 @@ impl Builder {
             config.executors.push(profile);
         }
         check(&config, log_bytes_max)?;
-        let sites = config.executors.iter().map(|e| (e.name.clone(), e.site.clone())).collect();
-        let offer =
-            Offer { clock_skew_ms: 0, address, pools: config.pools.clone(), executors: sites };
-        config.about = offer.to_text();
 
         let span = tracing::info_span!("node", name = %config.name);
         let monitor = Monitor::new();
@@ -177,8 +164,7 @@ impl Builder {
         let mut node = Node::new(&Jobproof, id, config.clone());
         node.hold(true);
         let logs = LogCopier::new(link.clone(), log_bytes_max);
-        let event_loop =
-            EventLoop::new(node, executors, batches, logs, historian, offer, monitor.clone());
+        let event_loop = EventLoop::new(node, executors, batches, logs, historian, monitor.clone());
         let task = tokio::spawn(event_loop.run(inbox).instrument(span));
         let manager = Manager::new(id, identity, config, link.clone(), monitor, task);
         manager.reach_store().await?;

@@ -4,33 +4,17 @@ use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
 use jobproof_model::lifecycle::{
-    Attempt, AttemptId, Job, Name, NodeId, Refusal, Site, Spec, Timestamp, check_name,
+    Attempt, AttemptId, Job, Name, NodeId, Refusal, Spec, Timestamp, check_name,
 };
 use jobproof_model::protocol::{Reply, StoreCall, Which};
-use serde::{Deserialize, Serialize};
 
-use super::link::ask;
-use super::{Error, Manager};
+use super::Manager;
+use crate::Error;
 use crate::definition::Definition;
+use crate::link::ask;
 use crate::log::Chunk;
+use crate::node::Offer;
 use crate::store::{Listing, Page, Request, StoreError, TemplateChange, TemplateRefusal};
-
-/// What a node can do.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Offer {
-    /// How far its clock is ahead of the store's, in milliseconds. No decision depends on it.
-    #[serde(default)]
-    pub clock_skew_ms: i64,
-    pub address: Option<String>,
-    pub pools: BTreeMap<Name, u32>,
-    pub executors: BTreeMap<Name, Site>,
-}
-
-impl Offer {
-    pub(super) fn to_text(&self) -> Name {
-        serde_json::to_string(self).expect("an offer is plain data").into()
-    }
-}
 
 /// One incarnation of a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -122,7 +106,7 @@ impl Manager {
             id: node.id,
             is_live: node.live_until > now,
             seen_at: node.seen_at,
-            offer: serde_json::from_str(&node.about).unwrap_or_default(),
+            offer: Offer::of(&node),
             name: node.name,
         });
         Ok(nodes.collect())

@@ -8,11 +8,13 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use crate::Error;
+use crate::link::{Input, Replier};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use jobproof_model::lifecycle::{AttemptId, JobId, Name};
-use jobproof_model::protocol::{Answer, Call, Execution, Jobproof, Machine, Reply, Task};
+use jobproof_model::protocol::{Answer, Call, Execution, Jobproof, Machine, Reply};
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
@@ -23,37 +25,14 @@ use super::historian::Historian;
 use super::log_copier::LogCopier;
 use super::store_threads::StoreThreads;
 use super::vitals::Monitor;
-use super::{Error, Offer};
 use crate::executor::{CouldNotAsk, Executor};
-use crate::node::{Node, Output, Receipt, Ticket, Time};
-use crate::store::{Executed, Request, Response, StoreError};
+use crate::node::{Node, Output, Ticket, Time};
+use crate::store::{Response, StoreError};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a subscriber trusts the hints before it looks for itself.
 const SUBSCRIPTION: Duration = Duration::from_secs(1);
 const INPUTS_AT_ONCE: usize = 4096;
-
-pub(super) type Replier<T> = oneshot::Sender<Result<T, Error>>;
-
-pub(super) enum Input {
-    Request(Task, Replier<Answer>),
-    Query(Request, Replier<Response>),
-    /// Fires by being dropped, when the job may have changed.
-    Subscribe(JobId, oneshot::Sender<()>),
-    /// Fires by being dropped, when the loop ends.
-    Drain(oneshot::Sender<()>),
-    StoreReplied(Receipt, Result<Executed, StoreError>),
-    StoreChanged,
-    ExecutorReplied(Ticket, Reply),
-    Listed(Vec<Execution>),
-    ExecutionChanged(AttemptId),
-    LogGrew(JobId),
-    /// Fires by being dropped, once the attempt's execution has been told to stop.
-    AwaitStop(AttemptId, oneshot::Sender<()>),
-    StopDelivered(AttemptId),
-    /// The node may begin to launch jobs.
-    Release,
-}
 
 pub(super) struct EventLoop {
     node: Node<&'static Jobproof>,
@@ -70,7 +49,6 @@ pub(super) struct EventLoop {
     drainers: Vec<oneshot::Sender<()>>,
     store_error: Option<StoreError>,
     historian: Option<Historian>,
-    offer: Offer,
     monitor: Monitor,
 }
 
@@ -81,7 +59,6 @@ impl EventLoop {
         batches: StoreThreads,
         logs: LogCopier,
         historian: Option<Historian>,
-        offer: Offer,
         monitor: Monitor,
     ) -> Self {
         Self {
@@ -97,7 +74,6 @@ impl EventLoop {
             stop_waiters: FxHashMap::default(),
             drainers: Vec::new(),
             store_error: None,
-            offer,
             historian,
             monitor,
         }
@@ -209,9 +185,7 @@ impl EventLoop {
 
     fn note_clock_skew(&mut self) {
         if let Some(skew) = self.node.clock_skew_ms() {
-            self.offer.clock_skew_ms = skew;
             self.monitor.clock_skew_seconds.set(skew as f64 / 1e3);
-            self.node.describe(self.offer.to_text());
         }
     }
 

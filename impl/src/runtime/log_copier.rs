@@ -9,9 +9,8 @@ use jobproof_model::lifecycle::{AttemptId, Handle};
 use jobproof_model::protocol::{ExecutorCall, Operation, Progress, Reply};
 use rustc_hash::FxHashMap;
 
-use super::event_loop::Input;
-use super::link::{Link, ask};
 use crate::executor::{self, CouldNotAsk, Executor};
+use crate::link::{Input, Link, ask};
 use crate::log::Chunk;
 use crate::store::Request;
 

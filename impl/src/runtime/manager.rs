@@ -14,13 +14,13 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::event_loop::Input;
-use super::link::Link;
+use super::Builder;
 use super::overview::{Kept, Overview};
 use super::vitals::Monitor;
-use super::{Builder, Error};
+use crate::Error;
 use crate::credential::Identity;
 use crate::definition;
+use crate::link::{Input, Link, job_in};
 use crate::node::Config;
 use crate::store::Store;
 
@@ -252,11 +252,4 @@ fn submission(key: Name, spec: Arc<Spec>) -> Result<Task, Error> {
     check_key(&key)?;
     spec.check()?;
     Ok(Task::Submit { key, spec })
-}
-
-pub(super) fn job_in(answer: Answer) -> Job {
-    match answer {
-        Answer::Job(job) => job,
-        other => unreachable!("a request for a job was answered with {other:?}"),
-    }
 }

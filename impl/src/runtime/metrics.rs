@@ -61,7 +61,7 @@ impl Manager {
         text
     }
 
-    pub(super) async fn reach_store(&self) -> Result<(), super::Error> {
+    pub(super) async fn reach_store(&self) -> Result<(), crate::Error> {
         self.link().query(Request::Call(StoreCall::IsSilent(self.id()))).await.map(drop)
     }
 }

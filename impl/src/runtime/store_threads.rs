@@ -6,10 +6,9 @@ use std::sync::mpsc::{self, TryRecvError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use super::Error;
-use super::event_loop::Input;
-use super::link::Link;
 use super::vitals::Monitor;
+use crate::Error;
+use crate::link::{Input, Link};
 use crate::node::Batch;
 use crate::store::{Bell, Store};
 

@@ -1,11 +1,10 @@
 //! What the requests about listings, logs and templates mean.
 
-use jobproof_model::lifecycle::{AttemptId, JobId, Status};
+use jobproof_model::lifecycle::{AttemptId, JobId, Spec, Status};
 use strum::VariantArray;
 
 use super::tables::{Result, Tables};
 use super::{Listing, Page, StoreError, TemplateChange, TemplateRefusal};
-use crate::definition::template_source;
 use crate::log::Chunk;
 
 const PAGE_BYTES_MAX: usize = 2 << 20;
@@ -108,7 +107,7 @@ pub(super) fn change_template(
 
 /// The live jobs that were made from a template.
 pub(super) fn users_of(template: &str) -> Listing {
-    let (statuses, source) = (Status::LIVE.into(), Some(template_source(template)));
+    let (statuses, source) = (Status::LIVE.into(), Some(Spec::template_source(template)));
     Listing { statuses, source, ..Listing::default() }
 }
 

@@ -265,6 +265,19 @@ impl Request {
         }
     }
 
+    /// How much of users' inputs and logs it carries.
+    pub(crate) fn bytes(&self) -> usize {
+        let inserted = |write: &Write| match write {
+            Write::Insert(job) => job.spec.input_bytes(),
+            _ => 0,
+        };
+        match self {
+            Self::Call(StoreCall::Commit(commit)) => commit.writes.iter().map(inserted).sum(),
+            Self::AppendLog { chunk, .. } => chunk.as_bytes().len(),
+            _ => 0,
+        }
+    }
+
     /// Whether a batch that holds it has something to commit.
     pub fn writes(&self) -> bool {
         matches!(

@@ -128,6 +128,16 @@ impl Spec {
         Self { is_application: true, pool: Self::APPLICATION_POOL.into(), ..self }
     }
 
+    /// The [`Spec::source`] of the jobs that are made from this template.
+    pub fn template_source(template: &str) -> Name {
+        Name::from_iter([TEMPLATE_SOURCE, template])
+    }
+
+    /// The template that the job was made from.
+    pub fn template(&self) -> Option<&str> {
+        self.source.as_ref()?.strip_prefix(TEMPLATE_SOURCE)
+    }
+
     /// Its own, and those of its steps.
     pub fn input_bytes(&self) -> usize {
         self.input.len()
@@ -160,6 +170,7 @@ impl Spec {
     }
 }
 
+const TEMPLATE_SOURCE: &str = "template:";
 const NAME_BYTES_MAX: usize = 64;
 const TEXT_BYTES_MAX: usize = 256;
 const VALUES_BYTES_MAX: usize = 64 << 10;

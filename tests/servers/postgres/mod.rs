@@ -222,3 +222,17 @@ fn dead_rows_that_pile_up_break_nothing_and_a_running_job_makes_none() {
     partitions.sort();
     assert_eq!((partitions, version()), ((0..1000).collect(), before));
 }
+
+#[test]
+fn bench_runs_each_job_once_over_many_nodes_and_connections_and_drops_its_schema() {
+    let (server, home) = (Postgres::start(), Home::new());
+    let url = server.fresh_url();
+    reach(&url).unwrap();
+    for workload in
+        ["bulk --nodes 3 --jobs 20000", "single --jobs 500", "start --jobs 5", "stop --jobs 5"]
+    {
+        let said = home.run(&format!("bench {workload} --store '{url}'")).ok();
+        assert!(said.ends_with("jobs ran once"), "{said}");
+    }
+    assert_eq!(server.sql("SELECT count(*) FROM pg_tables WHERE tablename = 'jobs'"), [["1"]]);
+}

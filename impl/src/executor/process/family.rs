@@ -12,12 +12,25 @@ use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal};
 
 const MARK_VARIABLE: &str = "JOBPROOF_EXECUTION";
 
+/// As much of a process as it takes to signal it. A search holds one for each on the host.
+pub(super) struct Member {
+    pid: i32,
+    pub pgrp: i32,
+    starttime: u64,
+}
+
+impl From<Stat> for Member {
+    fn from(Stat { pid, pgrp, starttime, .. }: Stat) -> Self {
+        Self { pid, pgrp, starttime }
+    }
+}
+
 /// Every process below this one, parents first. As a subreaper it loses none to `setsid` or to a
 /// double fork.
-pub(super) fn descendants() -> io::Result<Vec<Stat>> {
-    let mut children: HashMap<i32, Vec<Stat>> = HashMap::new();
+pub(super) fn descendants() -> io::Result<Vec<Member>> {
+    let mut children: HashMap<i32, Vec<Member>> = HashMap::new();
     for stat in processes()?.filter_map(|process| process.ok()?.stat().ok()) {
-        children.entry(stat.ppid).or_default().push(stat);
+        children.entry(stat.ppid).or_default().push(stat.into());
     }
     let mut found = children.remove(&std::process::id().cast_signed()).unwrap_or_default();
     let mut next = 0;
@@ -45,7 +58,7 @@ pub(super) fn set_soft_limit(resource: Resource, current: Option<u64>) {
 }
 
 /// The live processes that have this mark.
-pub(super) fn marked(mark: u64) -> io::Result<Vec<Stat>> {
+pub(super) fn marked(mark: u64) -> io::Result<Vec<Member>> {
     let (mut found, text) = (Vec::new(), mark.to_string());
     for process in processes()? {
         let Some(process) = if_visible(process)? else { continue };
@@ -57,7 +70,8 @@ pub(super) fn marked(mark: u64) -> io::Result<Vec<Stat>> {
         {
             found.extend(
                 if_visible(process.stat())?
-                    .filter(|stat| stat.state != 'Z' || stat.num_threads > 1),
+                    .filter(|stat| stat.state != 'Z' || stat.num_threads > 1)
+                    .map(Member::from),
             );
         }
     }
@@ -65,7 +79,7 @@ pub(super) fn marked(mark: u64) -> io::Result<Vec<Stat>> {
 }
 
 /// Does nothing if the process has gone, or may not be signalled.
-pub(super) fn signal(process: &Stat, signals: &[Signal]) {
+pub(super) fn signal(process: &Member, signals: &[Signal]) {
     let pid = Pid::from_raw(process.pid);
     let handle = pid.and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
     // Read after the handle was taken, so the same start means the same process.

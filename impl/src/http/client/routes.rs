@@ -241,8 +241,9 @@ impl Client {
     }
 }
 
+/// It begins with the time, so that new keys fall together in the store's index.
 fn fresh_key() -> String {
-    format!("{:032x}", rand::random::<u128>())
+    format!("{:011x}{:021x}", crate::wall_clock().as_millis(), rand::random::<u128>() >> 44)
 }
 
 /// A node hangs up on a body that is too large, which would look like a fault.

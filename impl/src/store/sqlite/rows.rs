@@ -13,10 +13,13 @@ use crate::store::columns::{Indexed, at_most, json, parse_skip};
 use crate::store::tables::{Result, Tables};
 use crate::store::{Backlog, NodeRecord, Scan, StoreError};
 
+const SMALL_SPEC_BYTES_MAX: usize = 2000;
+
 macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
-            "SELECT id, version, key, abandoned_at, attempts, spec, checkpoints FROM jobs ",
+            "SELECT id, version, key, abandoned_at, attempts,
+             coalesce(spec, (SELECT text FROM large_specs WHERE job = id), ''), checkpoints FROM jobs ",
             $rest
         )
     };
@@ -86,6 +89,8 @@ impl Tables for Rows<'_> {
             Some(id) => id,
             None => self.number("SELECT last_job_id FROM store", [])?,
         };
+        let spec = json(&job.spec);
+        let is_small = spec.len() <= SMALL_SPEC_BYTES_MAX;
         let is_new = self.change(
             "INSERT OR IGNORE INTO jobs
              (id, version, key, lane, due, watched, status, source, parent, step, rank, is_dirty,
@@ -105,9 +110,12 @@ impl Tables for Rows<'_> {
                 is_dirty,
                 job.abandoned_at.map(|at| at.0),
                 json(&job.attempts),
-                json(&job.spec),
+                is_small.then_some(&spec),
             ],
         )?;
+        if is_new && !is_small {
+            self.change("INSERT INTO large_specs VALUES (?, ?)", (last_id + 1, spec))?;
+        }
         self.last_id = Some(last_id + i64::from(is_new));
         Ok(is_new.then(|| JobId(last_id.cast_unsigned() + 1)))
     }
@@ -184,8 +192,15 @@ impl Tables for Rows<'_> {
 
     fn scan(&mut self, scan: &Scan, now: Timestamp) -> Result<Vec<Job>> {
         match scan {
-            Scan::Lane { lane, age, after, share, limit } => {
-                let (due, id) = after.unwrap_or((Timestamp::MIN, JobId(0)));
+            Scan::Lane { lane, age, after: None, share, limit } => self.first_jobs(
+                select_jobs!(
+                    "INDEXED BY jobs_by_lane WHERE lane = ? AND due <= ? AND id % ? = ?
+                     ORDER BY due, id"
+                ),
+                params![lane.0.as_str(), (now - *age).0, share.of, share.index],
+                *limit,
+            ),
+            Scan::Lane { lane, age, after: Some((due, id)), share, limit } => {
                 // Two ranges, since SQLite cannot seek to a row value that ends in the rowid.
                 let mut jobs = Vec::new();
                 let (lane, id, due_max) = (lane.0.as_str(), id.0.cast_signed(), (now - *age).0);

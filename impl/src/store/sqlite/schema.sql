@@ -24,7 +24,7 @@ CREATE TABLE jobs (
     abandoned_at INTEGER,
     attempts     TEXT NOT NULL,
     checkpoints  TEXT,
-    spec         TEXT NOT NULL
+    spec         TEXT
 ) STRICT;
 CREATE INDEX jobs_by_lane ON jobs (lane, due) WHERE lane IS NOT NULL;
 CREATE INDEX jobs_watched ON jobs (id) WHERE watched;
@@ -32,6 +32,13 @@ CREATE INDEX jobs_by_status ON jobs (status) WHERE parent IS NULL;
 CREATE INDEX jobs_by_source ON jobs (source, status) WHERE source IS NOT NULL;
 CREATE INDEX jobs_by_parent ON jobs (parent, step, rank, id DESC) WHERE parent IS NOT NULL;
 CREATE INDEX jobs_dirty_by_parent ON jobs (parent) WHERE is_dirty;
+
+-- An update rewrites its whole row, so a large spec is kept here, and is null there.
+CREATE TABLE large_specs (job INTEGER PRIMARY KEY, text TEXT NOT NULL) STRICT;
+CREATE TRIGGER large_spec_goes_with_its_job AFTER DELETE ON jobs WHEN old.spec IS NULL
+BEGIN
+    DELETE FROM large_specs WHERE job = old.id;
+END;
 
 CREATE TABLE nodes (
     id         INTEGER PRIMARY KEY,

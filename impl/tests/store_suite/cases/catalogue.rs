@@ -1,7 +1,6 @@
 //! The part of the suite that is about identity, children, schedules, listings, logs and templates.
 
 use jobproof_manager::credential::Identity;
-use jobproof_manager::definition::template_source;
 use jobproof_manager::log::{Chunk, Stream};
 use jobproof_manager::store::{Listing, TemplateChange, TemplateRefusal};
 use jobproof_model::lifecycle::{
@@ -17,7 +16,7 @@ fn empty(maker: &dyn Maker) -> Box<dyn Store> {
 
 fn insert(store: &mut dyn Store, key: u8, is_launched: bool, template: Option<&str>) -> JobId {
     let mut job = job(key, true, 0, is_launched);
-    Arc::make_mut(&mut job.spec).source = template.map(template_source);
+    Arc::make_mut(&mut job.spec).source = template.map(Spec::template_source);
     let Reply::Committed(ids) = write(store, Write::Insert(job)) else { panic!("no id") };
     ids[0]
 }
@@ -34,7 +33,7 @@ pub fn listing_pages_through_the_chosen_jobs_newest_first(maker: &dyn Maker) {
     let ids =
         Vec::from_iter((0..7).map(|n| insert(store, n, n % 2 == 1, (n % 3 == 0).then_some("t"))));
     let mut pages = |statuses: &[Status], template: Option<&str>| {
-        let (source, statuses) = (template.map(template_source), statuses.to_vec());
+        let (source, statuses) = (template.map(Spec::template_source), statuses.to_vec());
         let (mut listing, mut pages) =
             (Listing { statuses, source, before: None, limit: 3 }, Vec::new());
         while pages.is_empty() || listing.before.is_some() {
@@ -208,9 +207,34 @@ pub fn names_that_no_record_can_have_find_nothing(maker: &dyn Maker) {
     let store = &mut *empty(maker);
     insert(store, 0, false, Some("t"));
     for name in ["t\0", "'; --", "%"] {
-        let listing = Listing { source: Some(template_source(name)), ..Listing::default() };
+        let listing = Listing { source: Some(Spec::template_source(name)), ..Listing::default() };
         assert_eq!(one(store, Request::List(listing)), Response::Page(Default::default()));
         assert_eq!(one(store, Request::Templates(Some(name.into()))), Response::Templates(vec![]));
         assert_eq!(call(store, StoreCall::ReadKeys(vec![name.into()])), Reply::Jobs(vec![]));
     }
+}
+
+pub fn backlog_counts_what_is_due_in_each_queue(maker: &dyn Maker) {
+    let mut store = maker.with_clock(Arc::new(|| NOW));
+    let mut stopping = job(5, false, 0, true);
+    stopping.attempts[0].stop = Some(jobproof_model::lifecycle::Stop {
+        node: NodeId(1),
+        at: NOW,
+        write: Default::default(),
+        forced_by: None,
+        forces_children: false,
+        has_cut_jobs: false,
+        cause: None,
+    });
+    let queued = [(0, true, 2), (1, true, 1), (2, true, 3), (3, false, 3)];
+    let queued = queued.map(|(key, pool, due)| job(key, pool, due, false));
+    for job in queued.into_iter().chain([job(4, true, 0, true), stopping]) {
+        write(&mut *store, Write::Insert(job));
+    }
+    let backlog = jobproof_manager::store::Backlog {
+        lane: Lane::queued("e", "a"),
+        jobs: 2,
+        oldest_due: Timestamp(1),
+    };
+    assert_eq!(one(&mut *store, Request::Backlogs), Response::Backlogs(vec![backlog]));
 }

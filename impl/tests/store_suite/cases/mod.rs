@@ -35,6 +35,8 @@ macro_rules! suite {
     outage_of_the_store_silences_nobody,
     new_incarnation_silences_the_last,
     two_connections_never_both_win_a_version,
+    batches_that_update_the_same_jobs_in_opposite_orders_each_get_an_answer,
+    backlog_counts_what_is_due_in_each_queue,
     hint_tells_of_another_connections_write,
     first_identity_stands,
     fire_is_applied_whole_or_not_at_all,

@@ -31,6 +31,34 @@ pub fn two_connections_never_both_win_a_version(maker: &dyn Maker) {
     assert_eq!(won, Vec::from_iter(0..200));
 }
 
+pub fn batches_that_update_the_same_jobs_in_opposite_orders_each_get_an_answer(maker: &dyn Maker) {
+    let mut stores = maker.pair();
+    let mut jobs = Vec::from_iter((0..=255).map(|key| job(key, true, 0, false)));
+    for job in &mut jobs {
+        let Reply::Committed(ids) = write(&mut *stores[0], Write::Insert(job.clone())) else {
+            panic!("no id")
+        };
+        job.id = ids[0];
+    }
+    for version in (0..20).map(Version) {
+        let update = |job: &Job| {
+            Request::Call(StoreCall::Commit(Write::Update(Job { version, ..job.clone() }).into()))
+        };
+        let mut batches =
+            [jobs.iter().map(update).collect(), jobs.iter().rev().map(update).collect()]
+                .into_iter();
+        let responses = std::thread::scope(|scope| {
+            let racers = stores.each_mut().map(|store| {
+                let batch = batches.next().unwrap();
+                scope.spawn(|| store.execute(batch).unwrap().responses)
+            });
+            racers.map(|racer| racer.join().unwrap()).concat()
+        });
+        let has_lost = |response: &&Response| matches!(response, Response::Reply(Reply::Conflict(Some(job))) if job.version > version);
+        assert_eq!(responses.iter().filter(has_lost).count(), jobs.len());
+    }
+}
+
 pub fn hint_tells_of_another_connections_write(maker: &dyn Maker) {
     let [mut writer, mut reader] = maker.pair();
     for store in [&mut writer, &mut reader] {

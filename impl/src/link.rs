@@ -3,18 +3,39 @@
 use std::sync::Arc;
 
 use jobproof_model::lifecycle::{AttemptId, InvalidSpec, Job, JobId, Refusal, Spec};
-use jobproof_model::protocol::{Answer, Reply, StoreCall, Task};
+use jobproof_model::protocol::{Answer, Execution, Reply, StoreCall, Task};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-use super::Error;
-use super::event_loop::{Input, Replier};
-use super::manager::job_in;
-use crate::store::{Request, Response, StoreError};
+use crate::Error;
+use crate::node::{Receipt, Ticket};
+use crate::store::{Executed, Request, Response, StoreError};
+
+pub(crate) type Replier<T> = oneshot::Sender<Result<T, Error>>;
+
+pub(crate) enum Input {
+    Request(Task, Replier<Answer>),
+    Query(Request, Replier<Response>),
+    /// Fires by being dropped, when the job may have changed.
+    Subscribe(JobId, oneshot::Sender<()>),
+    /// Fires by being dropped, when the loop ends.
+    Drain(oneshot::Sender<()>),
+    StoreReplied(Receipt, Result<Executed, StoreError>),
+    StoreChanged,
+    ExecutorReplied(Ticket, Reply),
+    Listed(Vec<Execution>),
+    ExecutionChanged(AttemptId),
+    LogGrew(JobId),
+    /// Fires by being dropped, once the attempt's execution has been told to stop.
+    AwaitStop(AttemptId, oneshot::Sender<()>),
+    StopDelivered(AttemptId),
+    /// The node may begin to launch jobs.
+    Release,
+}
 
 /// Each input is sent at once, and not when its reply is first awaited.
 #[derive(Clone, Debug)]
-pub(crate) struct Link(pub(super) UnboundedSender<Input>);
+pub(crate) struct Link(pub UnboundedSender<Input>);
 
 /// Awaits a query, and takes the one kind of response that the store gives to it.
 macro_rules! ask {
@@ -25,7 +46,7 @@ macro_rules! ask {
         }
     };
 }
-pub(super) use ask;
+pub(crate) use ask;
 
 impl Link {
     /// One to a node that has shut down.
@@ -67,7 +88,7 @@ impl Link {
     }
 
     /// Once the loop has ended, there is nobody to tell.
-    pub(super) fn tell(&self, input: Input) {
+    pub fn tell(&self, input: Input) {
         let _ = self.0.send(input);
     }
 
@@ -93,5 +114,12 @@ impl Link {
         let (replier, reply) = oneshot::channel();
         self.tell(input(replier));
         async { reply.await.unwrap_or(Err(Error::ShutDown)) }
+    }
+}
+
+pub(crate) fn job_in(answer: Answer) -> Job {
+    match answer {
+        Answer::Job(job) => job,
+        other => unreachable!("a request for a job was answered with {other:?}"),
     }
 }
