@@ -21,6 +21,8 @@ mod logs;
 mod operations;
 mod processes;
 mod safety;
+#[path = "../common/samples.rs"]
+mod samples;
 mod schedules;
 mod sqlite_chaos;
 mod why;

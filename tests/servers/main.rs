@@ -13,6 +13,8 @@ mod history;
 mod kubernetes;
 mod pid_reuse;
 mod postgres;
+#[path = "../common/samples.rs"]
+mod samples;
 
 /// The path of a server's program.
 fn installed(program: &str) -> std::path::PathBuf {

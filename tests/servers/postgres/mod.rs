@@ -236,3 +236,10 @@ fn bench_runs_each_job_once_over_many_nodes_and_connections_and_drops_its_schema
     }
     assert_eq!(server.sql("SELECT count(*) FROM pg_tables WHERE tablename = 'jobs'"), [["1"]]);
 }
+
+#[test]
+fn store_of_format_1_opens_whole() {
+    let server = Postgres::start();
+    server.sql(&std::fs::read_to_string(crate::samples::sample("postgres-1.sql")).unwrap());
+    crate::samples::check_store(&Home::new(), &server.url());
+}
