@@ -17,6 +17,7 @@ type Cause = Box<dyn Error + Send + Sync>;
 /// What went wrong with an item, and what may be done about it. `?` gives [`ItemError::Fatal`].
 #[derive(Debug)]
 pub enum ItemError {
+    /// Fail the attempt.
     Fatal(Cause),
     /// Leave the item out, within the skip limit. From a writer, that is the whole chunk.
     Skip(Cause),
@@ -30,7 +31,9 @@ impl<E: Into<Cause>> From<E> for ItemError {
     }
 }
 
+/// The source of a step's items, which can go on from a checkpoint.
 pub trait Reader: Send {
+    /// What one read gives to the [`Processor`].
     type Item: Send + Sync;
     /// Kept in the checkpoint, as JSON.
     type Position: Serialize + DeserializeOwned + Send;
@@ -47,6 +50,7 @@ pub trait Reader: Send {
 
 /// Any `FnMut(&Item) -> Result<Option<Output>, ItemError>` is one.
 pub trait Processor<Item>: Send {
+    /// What the [`Writer`] is given.
     type Output: Send + Sync;
 
     /// `None` filters the item out.
@@ -69,6 +73,7 @@ impl<Item, Output: Send + Sync, F: FnMut(&Item) -> Result<Option<Output>, ItemEr
     }
 }
 
+/// Takes the outputs of one chunk at a time. It may be given the same ones again.
 pub trait Writer<Item>: Send {
     /// Returns once the items are durable.
     fn write(&mut self, items: &[Item]) -> impl Future<Output = Result<(), ItemError>> + Send;

@@ -15,15 +15,18 @@ use crate::placeholders::{Filler, Unfilled, escape};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Command {
+    /// The program first, and then its arguments.
     pub command: Vec<String>,
     /// Where a relative or missing `cwd` starts from. Without it, from the node's own folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base_dir: Option<PathBuf>,
+    /// The folder to run in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
     /// Added to the node's environment.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    /// Unless this is empty, the job needs an executor for Kubernetes.
     #[serde(default, skip_serializing_if = "Placement::is_empty")]
     pub kubernetes: Placement,
 }
@@ -33,8 +36,10 @@ pub struct Command {
 #[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Placement {
+    /// The container image. The executor's unless given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// One of those that the executor allows: its first unless given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// Quantities such as `cpu = "500m"`. Each is both the request and the limit.
@@ -47,6 +52,7 @@ pub struct Placement {
 }
 
 impl Placement {
+    /// Whether it leaves everything up to the executor.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -71,20 +77,27 @@ impl Placement {
 /// Why a command cannot be run. It never quotes an environment value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadCommand {
+    /// The input is not the JSON of a [`Command`].
     #[error("the job's input is not a command")]
     Unreadable,
+    /// It names no program.
     #[error("the command is empty")]
     Empty,
+    /// A word, the folder or a variable's value holds a NUL character.
     #[error("the command holds a NUL character, which no program can be given")]
     Nul,
+    /// This variable's name is empty, or holds `=` or NUL.
     #[error("{0:?} cannot be the name of an environment variable")]
     EnvName(String),
+    /// The value of the variable with this name has a malformed placeholder.
     #[error(
         "the environment variable {0} has a malformed placeholder; write \\{{{{ for a literal {{{{"
     )]
     EnvPlaceholder(String),
+    /// It has a [`Placement`], and its executor is not for Kubernetes.
     #[error("an image, a namespace or resources need an executor for Kubernetes; name one")]
     NeedsKubernetes,
+    /// Its placeholders cannot be filled.
     #[error(transparent)]
     Unfilled(#[from] Unfilled),
 }
@@ -107,6 +120,7 @@ impl Command {
         Spec::new(executor, serde_json::to_string(self).expect("the folder's name is Unicode"))
     }
 
+    /// Reads a job's input, leaving its placeholders unfilled.
     pub fn of(spec: &Spec) -> Result<Self, BadCommand> {
         serde_json::from_str(&spec.input).map_err(|_| BadCommand::Unreadable)
     }

@@ -5,11 +5,14 @@ use jobproof_model::lifecycle::{AttemptId, JobId, Name};
 /// Tells one store from every other, and signs its attempts' credentials.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Identity {
+    /// Not a secret: it shows in the names of executions.
     pub id: u64,
+    /// The key that signs credentials. `Debug` leaves it out.
     pub secret: [u8; 32],
 }
 
 impl Identity {
+    /// One for a store that has none yet.
     pub fn random() -> Self {
         Self { id: rand::random(), secret: rand::random() }
     }
@@ -19,6 +22,7 @@ impl Identity {
         smol_str::format_smolstr!("{:016x}", self.id)
     }
 
+    /// The attempt's token, as `JOB.ATTEMPT.SIGNATURE`. It is the same on every node.
     pub fn credential(&self, attempt: AttemptId) -> String {
         let subject = format!("{}.{}", attempt.job, attempt.number);
         format!("{subject}.{}", blake3::keyed_hash(&self.secret, subject.as_bytes()))

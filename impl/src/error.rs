@@ -27,6 +27,7 @@ pub enum Error {
     /// The request may have taken effect. Sending it to another node is safe in the same way.
     #[error("the node has shut down")]
     ShutDown,
+    /// The node could not start as it was set up, for this reason.
     #[error("{0}")]
     Config(String),
 }

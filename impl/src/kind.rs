@@ -44,6 +44,7 @@ pub trait Kind: Send + Sync + 'static {
     /// and the next attempt begins with it. An attempt that is lost commits none.
     type State: Serialize + DeserializeOwned + Default + Send;
 
+    /// Does the work of one attempt. What it leaves in `state` is committed with the result.
     fn run(
         &self,
         job: &JobContext,
@@ -56,6 +57,7 @@ pub trait Kind: Send + Sync + 'static {
         async { Ok(()) }
     }
 
+    /// A job of this kind, in its pool. It fails if `input` cannot be written as JSON.
     fn spec(input: &Self::Input) -> serde_json::Result<Spec> {
         Ok(Spec { pool: Self::POOL.into(), ..Spec::new(Self::NAME, serde_json::to_string(input)?) })
     }

@@ -7,11 +7,14 @@ use serde::{Deserialize, Serialize};
 
 const HEADER_BYTES: usize = 5;
 
+/// Which of an execution's two outputs some bytes were written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Stream {
+    /// File descriptor 1.
     Stdout = 1,
+    /// File descriptor 2.
     Stderr = 2,
 }
 
@@ -40,10 +43,12 @@ impl Chunk {
         (whole > 0).then_some(chunk)
     }
 
+    /// The frames with their headers, as [`Chunk::from_bytes`] takes them.
     pub fn as_bytes(&self) -> &[u8] {
         &self.frames
     }
 
+    /// Where it begins in the log, in bytes. Headers count.
     pub fn offset(&self) -> u64 {
         self.offset
     }
@@ -53,6 +58,7 @@ impl Chunk {
         self.offset + self.frames.len() as u64
     }
 
+    /// Each frame's stream and bytes, in order.
     pub fn pieces(&self) -> impl Iterator<Item = (Stream, &[u8])> {
         let mut rest = &self.frames[..];
         std::iter::from_fn(move || {

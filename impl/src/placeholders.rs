@@ -9,14 +9,18 @@ use jobproof_model::lifecycle::{Name, Spec, Values, check_name};
 /// Why the placeholders of a job cannot be filled.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unfilled {
+    /// The beginning of a text that opens with `{{` and is not a placeholder.
     #[error(
         "{0:?} is not a placeholder; write {{{{name}}}}, {{{{name:-default}}}}, or \\{{{{ for a literal {{{{"
     )]
     Malformed(String),
+    /// These placeholders have neither a value nor a default.
     #[error("no value was given for {}", .0.join(", "))]
     Missing(Vec<Name>),
+    /// These values fill no placeholder.
     #[error("the job has no placeholder for {}", .0.join(", "))]
     Unused(Vec<Name>),
+    /// The values that were filled in come to more than [`Spec::INPUT_BYTES_MAX`].
     #[error(
         "with its values filled in, the job is past the limit of {} bytes",
         Spec::INPUT_BYTES_MAX
@@ -38,6 +42,7 @@ pub struct Filler<'a> {
 }
 
 impl<'a> Filler<'a> {
+    /// One that takes from `values`, and has filled nothing yet.
     pub fn new(values: &'a Values) -> Self {
         Self { values, used: BTreeSet::new(), missing: BTreeSet::new(), bytes: 0 }
     }
@@ -72,6 +77,7 @@ impl<'a> Filler<'a> {
         Ok(filled + text)
     }
 
+    /// Fails with every name so far that had neither a value nor a default.
     pub fn check_complete(&self) -> Result<(), Unfilled> {
         let missing = Vec::from_iter(self.missing.iter().cloned());
         if missing.is_empty() { Ok(()) } else { Err(Unfilled::Missing(missing)) }

@@ -30,26 +30,35 @@ pub struct Definition {
     pub values: Option<BTreeMap<String, String>>,
     /// The program and its arguments. No shell reads them.
     pub command: Option<Vec<String>>,
+    /// The folder that the command runs in.
     pub cwd: Option<String>,
     /// Where a relative or missing `cwd` starts from. The command line sends its own folder.
     pub base_dir: Option<String>,
+    /// Variables that are added to the command's environment.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// Where and in what the command runs, if its executor is for Kubernetes.
     #[serde(default, skip_serializing_if = "Placement::is_empty")]
     pub kubernetes: Placement,
     /// Text for a handler, in place of a command. It has no placeholders.
     pub input: Option<String>,
+    /// What runs the job: `process` unless given. A job with an `input` has to name one.
     pub executor: Option<String>,
+    /// Whose slots it takes. Unless given: `default`, `applications` for a driver, or its kind's.
     pub pool: Option<String>,
+    /// How many more attempts may follow a failure: at most 1,000, and none by default.
     pub retries: Option<u32>,
     /// Whether a lost attempt is retried too. It gives one retry, unless `retries` is set.
     pub retry_lost: Option<bool>,
+    /// The wait before the first retry: 1 s unless given. It doubles each time, up to an hour.
     #[serde(default, with = "humantime_serde")]
     #[cfg_attr(feature = "http", schema(value_type = Option<String>, example = "1s"))]
     pub backoff: Option<Duration>,
+    /// How long an attempt may take, counted from its launch. No limit unless given.
     #[serde(default, with = "humantime_serde")]
     #[cfg_attr(feature = "http", schema(value_type = Option<String>, example = "2h"))]
     pub timeout: Option<Duration>,
+    /// How long an execution gets to end by itself after it is told to stop: 10 s unless given.
     #[serde(default, with = "humantime_serde")]
     #[cfg_attr(feature = "http", schema(value_type = Option<String>, example = "10s"))]
     pub grace: Option<Duration>,
@@ -57,20 +66,26 @@ pub struct Definition {
     pub application: Option<bool>,
     /// True unless given.
     pub restartable: Option<bool>,
+    /// Makes it a batch job, which runs these in order and has no `command` of its own.
     pub steps: Option<Vec<StepDefinition>>,
 }
 
 /// Why a definition gives no job.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadDefinition {
+    /// Its fields do not fit together, for this reason.
     #[error("{0}")]
     Shape(&'static str),
+    /// The step with this name has this fault.
     #[error("in the step {0:?}: {1}")]
     InStep(String, Box<Self>),
+    /// Its command cannot be run.
     #[error(transparent)]
     Command(#[from] BadCommand),
+    /// Its placeholders and its values do not match.
     #[error(transparent)]
     Unfilled(#[from] Unfilled),
+    /// The spec that it gives breaks a rule or a limit.
     #[error(transparent)]
     Spec(#[from] InvalidSpec),
 }

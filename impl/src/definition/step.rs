@@ -16,31 +16,44 @@ use crate::placeholders::Filler;
 #[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields)]
 pub struct StepDefinition {
+    /// Tells it from the job's other steps.
     pub name: String,
+    /// The program and its arguments. No shell reads them.
     pub command: Option<Vec<String>>,
+    /// Text for a handler, in place of a command. It has no placeholders.
     pub input: Option<String>,
+    /// Splits the step into this many jobs, which may run at the same time.
     pub partitions: Option<Count>,
     /// Whether a restart runs the step again although it had completed.
     #[serde(default)]
     pub allow_rerun: bool,
     /// How many attempts of the job may start the step.
     pub start_limit: Option<u32>,
+    /// The folder that the command runs in.
     pub cwd: Option<String>,
+    /// Variables for the command, laid over the job's.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// Laid over the job's, unless the step names a different executor.
     #[serde(default, skip_serializing_if = "Placement::is_empty")]
     pub kubernetes: Placement,
+    /// What runs the step: the job's unless given.
     pub executor: Option<String>,
+    /// Whose slots the step takes: the job's unless given.
     pub pool: Option<String>,
     /// For each partition.
     pub retries: Option<u32>,
+    /// Whether a lost attempt is retried too. It gives one retry, unless `retries` is set.
     pub retry_lost: Option<bool>,
+    /// The wait before the first retry: the job's unless given.
     #[serde(default, with = "humantime_serde")]
     #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
     pub backoff: Option<Duration>,
+    /// For each attempt of each partition, counted from its launch. No limit unless given.
     #[serde(default, with = "humantime_serde")]
     #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
     pub timeout: Option<Duration>,
+    /// How long an execution gets to end after it is told to stop: the job's unless given.
     #[serde(default, with = "humantime_serde")]
     #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
     pub grace: Option<Duration>,
@@ -51,7 +64,9 @@ pub struct StepDefinition {
 #[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[serde(untagged, expecting = "expected a number from 1 up, or a placeholder")]
 pub enum Count {
+    /// From 1 up.
     Number(u32),
+    /// Text such as `{{shards}}`, which has to fill to a number.
     Placeholder(String),
 }
 

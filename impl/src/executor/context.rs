@@ -47,14 +47,17 @@ impl JobContext {
         }))
     }
 
+    /// The job's id, and this attempt's number.
     pub fn attempt(&self) -> AttemptId {
         self.0.attempt
     }
 
+    /// The job's key. It is the same in every attempt, so it can make a repeated effect harmless.
     pub fn key(&self) -> &str {
         &self.0.work.key
     }
 
+    /// The spec's input, exactly as it was submitted.
     pub fn input(&self) -> &str {
         &self.0.work.spec.input
     }

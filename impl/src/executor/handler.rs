@@ -53,6 +53,7 @@ impl Entry {
 }
 
 impl Handler {
+    /// Calls `function` for each attempt of the jobs whose spec names `name` as its executor.
     pub fn new<F, R>(name: impl Into<Name>, function: F) -> Self
     where
         F: Fn(JobContext) -> R + Send + Sync + 'static,

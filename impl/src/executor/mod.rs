@@ -27,6 +27,7 @@ pub type CouldNotAsk = Box<dyn std::error::Error + Send + Sync>;
 /// The answer to a prepare or a submit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Created {
+    /// It was made, and later calls name it by this handle.
     Execution(Handle),
     /// Definitely not run, for this reason. When in doubt, return an error instead.
     Refused(String),
@@ -39,15 +40,18 @@ pub type News = Arc<dyn Fn(AttemptId) + Send + Sync>;
 /// What an executor is told of the node that has it.
 #[derive(Clone)]
 pub struct Host {
+    /// To be called when an execution starts, prints or ends.
     pub news: News,
     /// For an execution that lives in the node.
     pub(crate) requests: Link,
+    /// Marks executions as this store's, and signs their credentials.
     pub store: Identity,
     /// How much of the end of an attempt's log is kept.
     pub log_bytes_max: u64,
 }
 
 impl Host {
+    /// 16 MiB for each attempt.
     pub const LOG_BYTES_DEFAULT: u64 = 16 << 20;
 
     /// A host for tests, which has a store of its own and ignores news.
@@ -91,6 +95,7 @@ impl Host {
 /// Calls share the node's own task, so none may block.
 #[async_trait]
 pub trait Executor: Send + Sync + 'static {
+    /// Its name, kind, site and timing, which must not change once it is attached.
     fn profile(&self) -> Profile;
 
     /// Called once, before any other call.
@@ -121,6 +126,7 @@ pub trait Executor: Send + Sync + 'static {
         unsupported("find")
     }
 
+    /// How far the execution has got. One that the executor does not have is `Missing`.
     async fn observe(&self, handle: &Handle) -> Result<Observation, CouldNotAsk>;
 
     /// Tells the execution to end, and rules out a later start. It need not wait for the end.

@@ -31,25 +31,38 @@ pub trait Subject: Sync {
     async fn truth(&self, attempt: AttemptId) -> Truth;
 }
 
+/// What a job of the suite does once it is started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Behaviour {
+    /// It ends by itself, with success.
     Succeeds,
+    /// It ends by itself, with a failure.
     Fails,
+    /// It never ends by itself.
     RunsUntilStopped,
 }
 
+/// What an attempt has really done, whatever its executor says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Truth {
+    /// How many times its work has begun.
     pub starts: u32,
+    /// Whether its work is going on at this moment.
     pub is_running: bool,
 }
 
+/// One step of a sequence that the suite tries on an execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
+    /// Another [`Executor::prepare`] for the same attempt.
     Prepare,
+    /// Two of [`Executor::start`] at once, as from two nodes.
     Start,
+    /// [`Executor::find`], which has to give the handle until it is discarded.
     Find,
+    /// [`Executor::stop`], after which nothing may start.
     Stop,
+    /// [`Executor::discard`], which also ends every sequence.
     Discard,
 }
 
@@ -57,9 +70,11 @@ pub enum Call {
 #[derive(Debug, thiserror::Error)]
 #[error("for a job that {behaviour:?}, after {calls:?}: {broken}")]
 pub struct Violation {
+    /// That of the job which showed the fault.
     pub behaviour: Behaviour,
     /// Those that followed the first prepare, or the submit.
     pub calls: Vec<Call>,
+    /// The rule that did not hold, or the executor's own error.
     pub broken: CouldNotAsk,
 }
 

@@ -12,41 +12,69 @@ use utoipa::ToSchema;
 use crate::Error;
 use crate::store::{StoreError, TemplateRefusal};
 
+/// The kind of an error, for programs to match on. More may be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Code {
+    /// The request is malformed, or what it describes is not valid.
     BadRequest,
+    /// The body is past the size limit.
     TooLarge,
+    /// The bearer token is missing, wrong or out of date.
     Unauthorized,
+    /// This caller may not do that, or the request came from a page of another site.
     Forbidden,
+    /// Nothing answers to this method and path.
     NoSuchRoute,
+    /// The job never existed, or has passed its retention time.
     NoSuchJob,
+    /// The job has no attempt with this number.
     NoSuchAttempt,
+    /// No template has this name.
     NoSuchTemplate,
+    /// The key belongs to a job with a different spec.
     KeyInUse,
+    /// The job has to end first.
     NotEnded,
+    /// The job succeeded, so there is nothing to restart.
     Succeeded,
+    /// The job has been closed to restarts.
     Abandoned,
+    /// The attempt that was named is not the job's latest.
     NotLatest,
+    /// The job was submitted with `restartable` off.
     NotRestartable,
+    /// The job is part of another, which is the one to restart or abandon.
     NotRoot,
+    /// The attempt has ended, or has been told to, so it can commit nothing more.
     Superseded,
+    /// The attempt has committed another checkpoint meanwhile.
     CheckpointPassed,
+    /// No schedule has this name.
     NoSuchSchedule,
+    /// A different schedule has this name.
     ScheduleExists,
+    /// A different template has this name.
     TemplateExists,
+    /// A job that was made from the template has not ended.
     TemplateInUse,
+    /// The store gave no answer. The request may have taken effect.
     StoreFailed,
+    /// The node is ending. The request may have taken effect, and another node can take it.
     ShuttingDown,
+    /// A record in the store cannot be read.
     Damaged,
 }
 
+/// Why a request failed, and whether to send it again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
+    /// Stable, for programs to match on.
     pub code: Code,
+    /// For people. Its wording may change.
     pub message: String,
     /// True: the request may have taken effect, and sending it again is safe, provided that a
     /// submission has a key. False: nothing was changed, and the same request will not do better.

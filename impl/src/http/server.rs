@@ -48,6 +48,7 @@ struct Shared {
 pub struct Tls(RustlsConfig);
 
 impl Tls {
+    /// Reads both files once, so a renewed certificate needs a new `Tls`.
     pub async fn from_pem_files(certificates: &Path, key: &Path) -> io::Result<Self> {
         RustlsConfig::from_pem_file(certificates, key).await.map(Self)
     }

@@ -13,6 +13,7 @@ const PAUSE_FIRST: Duration = Duration::from_millis(10);
 /// Requests for one round trip to the store.
 #[derive(Debug)]
 pub struct Batch {
+    /// To be executed in this order.
     pub requests: Vec<Request>,
     /// To be given back with the answers.
     pub receipt: Receipt,

@@ -14,6 +14,7 @@ pub struct Config {
     pub name: Name,
     /// Where people can reach it, for its heartbeats to say.
     pub address: Option<String>,
+    /// What it can run. The builder adds one for each executor that it is given.
     pub executors: Vec<Profile>,
     /// How many jobs of each pool this node runs at once.
     pub pools: BTreeMap<Name, u32>,
@@ -25,6 +26,7 @@ pub struct Config {
     pub observe_every: Duration,
     /// How often to look for attempts without a node, stray executions, and jobs past retention.
     pub patrol_every: Duration,
+    /// How often to tell the store that this node is live. It must be under `silent_after`.
     pub heartbeat_every: Duration,
     /// How long after its last heartbeat the other nodes give up on this one.
     pub silent_after: Duration,
@@ -34,14 +36,17 @@ pub struct Config {
     pub store_pause_max: Duration,
     /// The most requests in one batch, and the most jobs in one scan.
     pub batch_max: u32,
+    /// The most batches that may wait for the store's answer at once.
     pub batches_in_flight_max: u32,
     /// The fewest requests that are worth a batch while another is in flight.
     pub overlap_min: u32,
 }
 
 impl Config {
+    /// The size of the built-in pools and of each kind's pool, unless it is set.
     pub const DEFAULT_SLOTS: u32 = 16;
 
+    /// The defaults: no executors, and the pools `default` and `applications`.
     pub fn new(name: impl Into<Name>) -> Self {
         Self {
             name: name.into(),

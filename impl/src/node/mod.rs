@@ -46,6 +46,7 @@ pub struct Ticket(u64);
 pub struct Time {
     /// Since the node started, by a clock that does not jump.
     pub elapsed: Duration,
+    /// The time of day, which may jump, and may differ from the store's.
     pub wall: Timestamp,
 }
 
@@ -115,6 +116,7 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
         node
     }
 
+    /// That of this incarnation, as it was given to [`Node::new`].
     pub fn id(&self) -> NodeId {
         self.id
     }
@@ -174,10 +176,12 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
         }
     }
 
+    /// Takes the reply to an [`Output::Executor`], exactly once.
     pub fn executor_replied(&mut self, ticket: Ticket, reply: Reply) {
         self.step_machine(ticket, reply);
     }
 
+    /// Takes the answers to a [`Batch`]. After an error, the node pauses before its next one.
     pub fn store_replied(&mut self, receipt: Receipt, executed: Result<Executed, StoreError>) {
         match executed {
             Ok(Executed { now, responses }) => {
@@ -196,10 +200,12 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
         }
     }
 
+    /// The oldest thing left to do. Call it until it gives `None`.
     pub fn next_output(&mut self) -> Option<Output> {
         self.outputs.pop_front()
     }
 
+    /// `None` if nothing waits to be sent, or if it has to wait for a batch in flight or a pause.
     pub fn next_batch(&mut self) -> Option<Batch> {
         if !self.batcher.may_send(&self.config) {
             return None;
@@ -234,6 +240,7 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
         self.machines.iter().map(|(&ticket, entry)| (ticket, &entry.0))
     }
 
+    /// `None` unless the ticket names a task that is under way.
     pub fn machine(&self, ticket: Ticket) -> Option<&Machine> {
         self.machines.get(&ticket).map(|entry| &entry.0)
     }

@@ -94,6 +94,7 @@ impl Builder {
         })
     }
 
+    /// Runs the jobs whose spec names this executor. Two with the same name fail the start.
     pub fn executor(mut self, executor: impl Executor) -> Self {
         self.executors.push(Box::new(executor));
         self

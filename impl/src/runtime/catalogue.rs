@@ -19,26 +19,34 @@ use crate::store::{Listing, Page, Request, StoreError, TemplateChange, TemplateR
 /// One incarnation of a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeInfo {
+    /// New at every start of the node.
     pub id: NodeId,
+    /// The same for every incarnation of the node.
     pub name: Name,
+    /// Whether it still counted as live at the latest heartbeat of any node.
     pub is_live: bool,
+    /// Its last heartbeat, by the store's clock.
     pub seen_at: Timestamp,
+    /// Its executors and pools, as of that heartbeat.
     pub offer: Offer,
 }
 
 /// Part of an attempt's log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogRead {
+    /// In order. There is a gap wherever output was dropped to keep the log within its size.
     pub chunks: Vec<Chunk>,
     /// The attempt has ended, and the log has nothing more.
     pub is_complete: bool,
 }
 
 impl Manager {
+    /// One page of the jobs that have no parent, newest first.
     pub async fn list(&self, listing: Listing) -> Result<Page, Error> {
         Ok(ask!(self.link(), Request::List(listing), Page))
     }
 
+    /// Refused with `NoSuchJob` if no job on record has this key.
     pub async fn job_with_key(&self, key: &str) -> Result<Job, Error> {
         Ok(self
             .read(StoreCall::ReadKeys(vec![key.into()]))
@@ -139,11 +147,13 @@ impl Manager {
         Ok(definition)
     }
 
+    /// As it was stored, with nothing hidden. An unknown name is refused.
     pub async fn template(&self, name: &str) -> Result<Definition, Error> {
         let mut found = self.read_templates(Some(name.into())).await?;
         Ok(found.pop_first().ok_or(TemplateRefusal::Unknown)?.1)
     }
 
+    /// All of them, by name, with nothing hidden.
     pub async fn templates(&self) -> Result<BTreeMap<Name, Definition>, Error> {
         self.read_templates(None).await
     }

@@ -50,6 +50,7 @@ struct Shared {
 }
 
 impl Manager {
+    /// Begins to set up a node on this store. Nothing runs until [`Builder::start`].
     pub fn builder(store: impl Store) -> Builder {
         Builder::new(Box::new(store))
     }

@@ -22,8 +22,10 @@ const HEARTBEATS_MISSED_MAX: u32 = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Stall {
+    /// No write has reached the store for this many seconds.
     #[error("the node has committed nothing for {0} s, not even a heartbeat")]
     NoCommit(u64),
+    /// A read of the store failed, or took more than 3 s.
     #[error("the node cannot read its store")]
     NoRead,
 }
@@ -42,6 +44,7 @@ impl Manager {
             .ok_or(Stall::NoRead)
     }
 
+    /// This node's counts since its start. It does not ask the store.
     pub fn vitals(&self) -> Vitals {
         Vitals { commits: self.monitor().commits.get(), conflicts: self.monitor().conflicts.get() }
     }

@@ -45,6 +45,7 @@ impl Manager {
         self.edit(name, Edit::Drop).await
     }
 
+    /// Refused with `NoSuchSchedule` if none has this name.
     pub async fn schedule(&self, name: &str) -> Result<Schedule, Error> {
         match ask!(self.link(), Request::Call(StoreCall::ReadSchedule(name.into())), Reply) {
             Reply::Schedule { record: Some(schedule), .. } => Ok(*schedule),

@@ -59,6 +59,7 @@ impl Default for MemoryStore {
 }
 
 impl MemoryStore {
+    /// An empty store that reads its time from `clock`, and not from the system.
     pub fn with_clock(clock: Clock) -> Self {
         Self { shared: Arc::default(), clock, batches_seen: 0 }
     }

@@ -70,6 +70,7 @@ impl Store for Box<dyn Store> {
 /// What a store reads its time from.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
+/// One item of a batch. Any may be answered by [`Response::Damaged`] instead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
     /// Answered by [`Response::Reply`].
@@ -86,42 +87,74 @@ pub enum Request {
     /// The schedules that are due within this time, or are overdue. Answered by [`Response::Due`].
     Window(Duration),
     /// Answered by [`Response::Schedules`], with those whose names follow this one, in order.
-    Schedules { after: Name, limit: u32 },
+    Schedules {
+        /// Not included. Empty to begin with the first.
+        after: Name,
+        /// The most schedules to return.
+        limit: u32,
+    },
     /// Answered by [`Response::Skips`], with the schedule's latest first.
-    Skips { schedule: Name, limit: u32 },
+    Skips {
+        /// Its name. One that is unknown has no skips.
+        schedule: Name,
+        /// The most skips to return.
+        limit: u32,
+    },
     /// Answered by [`Response::Backlogs`]. It takes time in proportion to the jobs that it counts.
     Backlogs,
     /// Answered by [`Response::Page`].
     List(Listing),
     /// Does nothing if the log reaches past the chunk's offset, or the job is gone. Chunks that end
     /// before the last `keep` bytes are dropped. Answered by [`Response::LogEnd`].
-    AppendLog { attempt: AttemptId, chunk: Chunk, keep: u64 },
+    AppendLog {
+        /// Whose log it is.
+        attempt: AttemptId,
+        /// At the offset that its executor gave it.
+        chunk: Chunk,
+        /// In bytes.
+        keep: u64,
+    },
     /// Answered by [`Response::Log`], with the first chunks that end after the offset.
-    ReadLog { attempt: AttemptId, from: u64 },
+    ReadLog {
+        /// Whose log it is.
+        attempt: AttemptId,
+        /// The offset, in bytes.
+        from: u64,
+    },
     /// Answered by [`Response::Templates`]: the one with this name, or all.
     Templates(Option<Name>),
     /// Answered by [`Response::TemplateChanged`].
     ChangeTemplate(Name, TemplateChange),
 }
 
+/// The answer to one [`Request`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Response {
+    /// For the protocol machine that made the call.
     Reply(Reply),
+    /// In the order that the [`Scan`] names.
     Jobs(Vec<Job>),
     /// In the order of their ids.
     Nodes(Vec<NodeRecord>),
+    /// The one that the store has now, which is the first that it was given.
     Identity(Identity),
     /// By due time, and then by name.
     Due(Vec<(Timestamp, Name)>),
+    /// In the order of their names.
     Schedules(Vec<Schedule>),
+    /// Latest first.
     Skips(Vec<Skip>),
     /// In the order of their lanes.
     Backlogs(Vec<Backlog>),
+    /// The jobs that match a [`Listing`].
     Page(Page),
+    /// The offset at which the stored log now ends.
     LogEnd(u64),
+    /// In order, up to about [`Chunk::BYTES_MAX`]. Empty if there is nothing after the offset.
     Log(Vec<Chunk>),
     /// Each name with its text, in the order of the names.
     Templates(Vec<(Name, String)>),
+    /// After a refusal, nothing was changed.
     TemplateChanged(Result<(), TemplateRefusal>),
     /// The request met a record that cannot be read, and changed nothing.
     Damaged(StoreError),
@@ -130,23 +163,45 @@ pub enum Response {
 /// The answers to a batch, and the store's time when it ran.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Executed {
+    /// By the store's clock, which is the one that due times are compared with.
     pub now: Timestamp,
+    /// One for each request, in the same order.
     pub responses: Vec<Response>,
 }
 
+/// A read of one page of an index of jobs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scan {
     /// The jobs in a lane that have been due for at least `age`, by due time and then by id.
-    Lane { lane: Lane, age: Duration, after: Option<(Timestamp, JobId)>, share: Share, limit: u32 },
+    Lane {
+        /// The one to read.
+        lane: Lane,
+        /// By the store's clock. Zero for all that are due.
+        age: Duration,
+        /// The due time and id of the last page's last job, or `None` for the first page.
+        after: Option<(Timestamp, JobId)>,
+        /// Leaves out the jobs of other shares.
+        share: Share,
+        /// The most jobs to return.
+        limit: u32,
+    },
     /// The jobs that some node has to watch, by id.
-    Watched { after: JobId, limit: u32 },
+    Watched {
+        /// Not included.
+        after: JobId,
+        /// The most jobs to return.
+        limit: u32,
+    },
 }
 
 /// The jobs that are due, and wait for a slot, in one lane. There is at least one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Backlog {
+    /// Names the executor and the pool that they wait for.
     pub lane: Lane,
+    /// How many there are.
     pub jobs: u64,
+    /// When the one that has waited longest fell due, by the store's clock.
     pub oldest_due: Timestamp,
 }
 
@@ -155,7 +210,9 @@ pub struct Backlog {
 pub struct Listing {
     /// Empty for any.
     pub statuses: Vec<Status>,
+    /// Only the jobs whose spec has this source, such as a template or a schedule.
     pub source: Option<Name>,
+    /// Only the jobs with a smaller id.
     pub before: Option<JobId>,
     /// A page of large jobs may be shorter.
     pub limit: u32,
@@ -167,27 +224,36 @@ impl Default for Listing {
     }
 }
 
+/// The answer to a [`Listing`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Page {
+    /// Newest first.
     pub jobs: Vec<Job>,
     /// The [`Listing::before`] of the next page, if there is one.
     pub next: Option<JobId>,
 }
 
+/// What to do with a template. The store does not look inside its text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TemplateChange {
     /// Adding the same text again changes nothing.
     Add(String),
+    /// Replaces the text of one that exists.
     Update(String),
+    /// Refused while a job that was made from it has not ended.
     Drop,
 }
 
+/// Why a template could not be read or changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TemplateRefusal {
+    /// No template has this name.
     #[error("there is no such template")]
     Unknown,
+    /// An add found a different text under this name.
     #[error("a different template has this name; update it, or use another name")]
     Exists,
+    /// A drop found this live job, which was made from it.
     #[error("job {0} was made from this template and has not ended; stop it or wait for it first")]
     InUse(JobId),
 }
@@ -195,13 +261,17 @@ pub enum TemplateRefusal {
 /// The jobs whose id is `index` modulo `of`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Share {
+    /// From 0, and below `of`.
     pub index: u32,
+    /// How many shares there are. Never zero.
     pub of: u32,
 }
 
 impl Share {
+    /// The only share of one, which has every job.
     pub const ALL: Self = Self { index: 0, of: 1 };
 
+    /// Whether `number`, such as a job's id, falls to this share.
     pub fn has(self, number: u64) -> bool {
         number % u64::from(self.of) == u64::from(self.index)
     }
@@ -213,20 +283,28 @@ impl Share {
 /// through an outage of the store, or a jump of its clock, would give up on all the others.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heartbeat {
+    /// The incarnation that sends it.
     pub node: NodeId,
+    /// The same for every incarnation of the node.
     pub name: Name,
     /// Kept for people to read.
     pub about: Name,
+    /// How long the node counts as live if no other heartbeat follows.
     pub live_for: Duration,
     /// Nodes that have been silent for this long are forgotten, and so are skips that are as old.
     pub forget_after: Duration,
 }
 
+/// What a store keeps of one incarnation's last [`Heartbeat`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeRecord {
+    /// New at every start of the node.
     pub id: NodeId,
+    /// The same for every incarnation of the node.
     pub name: Name,
+    /// As the heartbeat gave it. The store does not look inside.
     pub about: Name,
+    /// When the heartbeat arrived, by the store's clock.
     pub seen_at: Timestamp,
     /// From this time on the node is silent.
     pub live_until: Timestamp,
@@ -235,6 +313,7 @@ pub struct NodeRecord {
 /// A failure of the store, in words that name the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
+    /// No answer came, so any write that was asked for may have been applied, or may yet be.
     #[error("{0}")]
     Failed(String),
     /// This costs only the record itself: scans pass over it, and its batch goes on.

@@ -39,6 +39,7 @@ pub struct Commands {
     pub find: Option<Vec<String>>,
     /// Prints `pending`, `running`, `succeeded`, `failed`, `stopped` or `missing`, and details.
     pub status: Vec<String>,
+    /// Tells an execution to end. It may fail for one that has ended already.
     pub cancel: Vec<String>,
     /// Removes what is left of an execution that has ended.
     pub discard: Option<Vec<String>>,

@@ -26,6 +26,7 @@ pub use spark::Spark;
 pub struct Settings {
     /// Without it: `KUBECONFIG`, `~/.kube/config`, or the service account of the node's own pod.
     pub kubeconfig: Option<PathBuf>,
+    /// One of the kubeconfig's contexts. Without it, the current one.
     pub context: Option<String>,
     /// Those that jobs may use, the default first. Without any, the context's.
     #[serde(default)]

@@ -24,6 +24,7 @@ const PAUSE_MAX: Duration = Duration::from_millis(500);
 pub struct Endpoint {
     /// Such as `http://127.0.0.1:7420`.
     pub url: String,
+    /// Sent as a bearer token: the node's own, a pass, or an attempt's credential.
     pub token: String,
 }
 
@@ -39,6 +40,7 @@ pub struct Client {
     has_reached: Arc<AtomicBool>,
 }
 
+/// Why a call has no result, and whether it may have taken effect.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ClientError {
     /// Nothing was changed.
@@ -49,7 +51,12 @@ pub enum ClientError {
     Unreachable(String),
     /// The request may have taken effect. Sending it again is safe: a submission, with this key.
     #[error("the request may or may not have taken effect: {cause}")]
-    Unanswered { cause: String, key: Option<String> },
+    Unanswered {
+        /// What went wrong with the last try.
+        cause: String,
+        /// For a submission or a trigger, the key to send it again with.
+        key: Option<String>,
+    },
 }
 
 impl Client {

@@ -37,6 +37,7 @@ impl Client {
         self.send(Method::GET, &format!("jobs/{id}"), |request| request.query(&query)).await
     }
 
+    /// `GET /v1/jobs/{id}`: the job as it is now, with its children.
     pub async fn job(&self, id: JobId) -> Result<JobView, ClientError> {
         self.send(Method::GET, &format!("jobs/{id}"), |request| request).await
     }
@@ -78,10 +79,12 @@ impl Client {
         }
     }
 
+    /// `GET /v1/jobs`: one page, newest first.
     pub async fn list(&self, query: &ListQuery) -> Result<JobList, ClientError> {
         self.send(Method::GET, "jobs", |request| request.query(query)).await
     }
 
+    /// Returns once the request is durable. With `force`, the attempt is `lost` at once.
     pub async fn stop(&self, id: JobId, force: bool) -> Result<StopAnswer, ClientError> {
         let body = StopRequest { force };
         self.send(Method::POST, &format!("jobs/{id}/stop"), |request| request.json(&body)).await
@@ -95,6 +98,7 @@ impl Client {
         self.send(Method::POST, &path, |request| request.body(body.clone())).await
     }
 
+    /// Closes an ended job to restarts.
     pub async fn abandon(&self, id: JobId) -> Result<JobView, ClientError> {
         self.send(Method::POST, &format!("jobs/{id}/abandon"), |request| request).await
     }
@@ -113,10 +117,12 @@ impl Client {
         self.send(Method::GET, &format!("jobs/{}/log", attempt.job), build).await
     }
 
+    /// `GET /v1/nodes`: the latest incarnation of each, live or not.
     pub async fn nodes(&self) -> Result<NodeList, ClientError> {
         self.send(Method::GET, "nodes", |request| request).await
     }
 
+    /// `GET /v1/pools`: the slots and the queue of each.
     pub async fn pools(&self) -> Result<PoolList, ClientError> {
         self.send(Method::GET, "pools", |request| request).await
     }
@@ -133,14 +139,17 @@ impl Client {
         Ok((format!("{}/#pass={}", url.trim_end_matches('/'), pass.pass), pass))
     }
 
+    /// `GET /v1/templates`: all of them, with their variables and values hidden.
     pub async fn templates(&self) -> Result<TemplateList, ClientError> {
         self.send(Method::GET, "templates", |request| request).await
     }
 
+    /// `GET /v1/templates/{name}`, which hides its variables and values.
     pub async fn template(&self, name: &str) -> Result<TemplateView, ClientError> {
         self.send(Method::GET, &named("template", name)?, |request| request).await
     }
 
+    /// Adding the same one again changes nothing. A different one with this name is refused.
     pub async fn add_template(
         &self,
         name: &str,
@@ -151,6 +160,7 @@ impl Client {
             .await
     }
 
+    /// Replaces it whole. Jobs that were made from it keep what they were given.
     pub async fn update_template(
         &self,
         name: &str,
@@ -161,18 +171,22 @@ impl Client {
             .await
     }
 
+    /// Returns what it was. Refused while a job that was made from it has not ended.
     pub async fn drop_template(&self, name: &str) -> Result<TemplateView, ClientError> {
         self.send(Method::DELETE, &named("template", name)?, |request| request).await
     }
 
+    /// `GET /v1/schedules`: a page of up to 1,000, by name.
     pub async fn schedules(&self, query: &ScheduleQuery) -> Result<ScheduleList, ClientError> {
         self.send(Method::GET, "schedules", |request| request.query(query)).await
     }
 
+    /// `GET /v1/schedules/{name}`, with the instants that gave no job.
     pub async fn schedule(&self, name: &str) -> Result<ScheduleView, ClientError> {
         self.send(Method::GET, &named("schedule", name)?, |request| request).await
     }
 
+    /// Adding the same one again changes nothing. A different one with this name is refused.
     pub async fn add_schedule(
         &self,
         name: &str,
@@ -194,14 +208,17 @@ impl Client {
             .await
     }
 
+    /// Nothing fires once this has returned. Jobs that have fired go on.
     pub async fn pause_schedule(&self, name: &str) -> Result<ScheduleView, ClientError> {
         self.send(Method::POST, &(named("schedule", name)? + "/pause"), |request| request).await
     }
 
+    /// The instants of the pause are recorded as skipped.
     pub async fn resume_schedule(&self, name: &str) -> Result<ScheduleView, ClientError> {
         self.send(Method::POST, &(named("schedule", name)? + "/resume"), |request| request).await
     }
 
+    /// Returns what it was. Its jobs go on.
     pub async fn drop_schedule(&self, name: &str) -> Result<ScheduleView, ClientError> {
         self.send(Method::DELETE, &named("schedule", name)?, |request| request).await
     }
@@ -216,6 +233,7 @@ impl Client {
         .await
     }
 
+    /// Submits a job for each instant in the range that has none, and returns those jobs.
     pub async fn backfill(&self, name: &str, range: &Backfill) -> Result<JobList, ClientError> {
         self.send(Method::POST, &(named("schedule", name)? + "/backfill"), |request| {
             request.json(range)
