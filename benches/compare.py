@@ -60,7 +60,7 @@ def races(program: str, folder: Path, url: str) -> list[Race]:
         return figure(name, peer, folder / "apalis.db", *words, "full,1000,1,hook")
 
     def bench(name: str, workload: str, store: object) -> Figure:
-        return figure(name, program, "bench", workload, "--store", store, "--json")
+        return figure(name, program, "bench", *workload.split(), "--store", store, "--json")
 
     def sim(store: str) -> Figure:
         def steps_per_s() -> float:
@@ -78,6 +78,7 @@ def races(program: str, folder: Path, url: str) -> list[Race]:
         Race("single, PostgreSQL", "pg-boss", "/s", node(total, "pgboss", 10_000, "w2", "poll"), bench(rate, "single", url), 5),
         Race("single, SQLite", "apalis", "/s", apalis(total, 10_000, "w2"), bench(rate, "single", folder), 8),
         Race("start, PostgreSQL", "graphile-worker", "ms", node(median, "graphile", 200, "w3"), bench(median, "start", url), 2),
+        Race("start, PostgreSQL, by HTTP", "graphile-worker", "ms", node(median, "graphile", 200, "w3"), bench(median, "start --via http", url), 2),
         Race("start, SQLite", "apalis", "ms", apalis(median, 200, "w3"), bench(median, "start", folder), 2),
         Race("stop (our p99), PostgreSQL", "pg-boss", "ms", boss_stop, bench("p99_ms", "stop", url), 20),
         Race("stop (our p99), SQLite", "pg-boss", "ms", boss_stop, bench("p99_ms", "stop", folder), 20),

@@ -8,6 +8,7 @@ mod examples;
 mod jobs;
 mod output;
 mod serve;
+mod signals;
 mod store_name;
 mod toml_file;
 mod values;

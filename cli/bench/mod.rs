@@ -17,6 +17,7 @@ use scratch::Scratch;
 use serde::Serialize;
 
 use crate::output::{Exit, Failure, Output, count};
+use crate::signals::termination;
 use crate::store_name::StoreName;
 use crate::values;
 
@@ -33,9 +34,9 @@ pub struct Arguments {
     /// How many clients submit at once, in `single`
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u32).range(1..=10_000))]
     clients: u32,
-    /// How clients reach the store [default: http for start on PostgreSQL, and otherwise library]
-    #[arg(long)]
-    via: Option<Via>,
+    /// How clients reach the store
+    #[arg(long, default_value = "library")]
+    via: Via,
     /// How many nodes run the jobs
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=16))]
     nodes: u32,
@@ -89,13 +90,6 @@ impl Arguments {
         })
     }
 
-    fn via(&self) -> Via {
-        self.via.unwrap_or(match (self.workload, &self.store) {
-            (Workload::Start, Some(StoreName::Url(_))) => Via::Http,
-            _ => Via::Library,
-        })
-    }
-
     fn slots(&self) -> u32 {
         self.slots.unwrap_or(match self.workload {
             Workload::Process => 8,
@@ -146,9 +140,10 @@ pub fn run(arguments: Arguments, output: Output) -> Result<Exit, Failure> {
     let scratch = Scratch::beside(arguments.store.as_ref())?;
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::bad_input)?;
     let report = runtime.block_on(async {
+        let terminated = termination().map_err(failed)?;
         tokio::select! {
             report = measure(&arguments, &scratch) => report.map(Some),
-            _ = tokio::signal::ctrl_c() => Ok(None),
+            () = terminated => Ok(None),
         }
     });
     drop(runtime);

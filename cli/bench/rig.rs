@@ -19,6 +19,7 @@ use crate::output::Failure;
 use crate::store_name::StoreName;
 
 pub const HANDLER: &str = "bench";
+const STALL_TIME: Duration = Duration::from_secs(30);
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 
 pub struct Rig<'a> {
@@ -87,8 +88,8 @@ impl<'a> Rig<'a> {
 
     /// In another process, unless it shares an SQLite store with the nodes as their own program would.
     pub async fn client(&self) -> Result<Line, Failure> {
-        let Arguments { workload, commit_delay, .. } = *self.arguments;
-        let target = match (self.arguments.via(), &self.scratch.store) {
+        let Arguments { via, workload, commit_delay, .. } = *self.arguments;
+        let target = match (via, &self.scratch.store) {
             (Via::Library, StoreName::File(_)) if workload != Workload::Stop => {
                 return Ok(Line::Here(Arc::new(Client::Library(self.workers[0].clone()))));
             }
@@ -103,10 +104,28 @@ impl<'a> Rig<'a> {
 
     /// Waits until the store shows that every job has ended.
     pub async fn settle(&self) -> Result<(), Failure> {
-        while self.first_with(Status::LIVE.into()).await?.is_some() {
-            tokio::time::sleep(LOOK_EVERY).await;
+        let settling = async {
+            while self.first_with(Status::LIVE.into()).await?.is_some() {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+            Ok(())
+        };
+        self.unless_stalled(settling).await?
+    }
+
+    /// Waits for as long as the nodes go on committing.
+    pub async fn unless_stalled<T>(&self, awaited: impl Future<Output = T>) -> Result<T, Failure> {
+        let mut awaited = std::pin::pin!(awaited);
+        loop {
+            let before = self.commits_and_conflicts();
+            match tokio::time::timeout(STALL_TIME, &mut awaited).await {
+                Ok(result) => return Ok(result),
+                Err(_) if self.commits_and_conflicts() == before => {
+                    return Err(failed(format!("no job has moved for {STALL_TIME:?}")));
+                }
+                Err(_) => {}
+            }
         }
-        Ok(())
     }
 
     /// Checks that every job ran once, and did not end otherwise than as expected. Ends the nodes.

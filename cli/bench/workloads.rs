@@ -53,7 +53,7 @@ pub async fn process(rig: &mut Rig<'_>) -> Result<Figures, Failure> {
     let began = Instant::now();
     let ids = submit_all(&rig.workers[0], rig.jobs, |_| spec.clone()).await?;
     let submitted = began.elapsed();
-    rig.workers[0].wait(*ids.end()).await.map_err(failed)?;
+    rig.unless_stalled(rig.workers[0].wait(*ids.end())).await?.map_err(failed)?;
     rig.settle().await?;
     let time = began.elapsed();
     // `true` leaves no trace of its own, so this is the one count that is taken from the records.
@@ -86,7 +86,11 @@ pub async fn start(rig: &mut Rig<'_>) -> Result<Figures, Failure> {
         pause().await;
         let order = Order::Submit { first, jobs: 1, clients: 1, payload: rig.arguments.payload };
         let began = client.send(order).await?;
-        waits.extend(started.recv().await.and_then(|start| start.duration_since(began).ok()));
+        waits.extend(
+            rig.unless_stalled(started.recv())
+                .await?
+                .and_then(|start| start.duration_since(began).ok()),
+        );
     }
     rig.settle().await?;
     rig.conclude(Status::Succeeded).await?;
@@ -107,12 +111,16 @@ pub async fn stop(rig: &mut Rig<'_>) -> Result<Figures, Failure> {
     let (mut client, mut waits, payload) = (rig.client().await?, Vec::new(), rig.arguments.payload);
     let spec = |job| Spec::new(HANDLER, input(job, payload));
     let ids = submit_all(&rig.workers[0], rig.jobs, spec).await?;
-    rig.tally.all_ran().await;
+    rig.unless_stalled(rig.tally.all_ran()).await?;
     for job in (ids.start().0..=ids.end().0).map(JobId) {
         if waits.len() < STOPS_TIMED_MAX {
             pause().await;
             let began = client.send(Order::Stop(job)).await?;
-            waits.extend(noticed.recv().await.and_then(|at| at.duration_since(began).ok()));
+            waits.extend(
+                rig.unless_stalled(noticed.recv())
+                    .await?
+                    .and_then(|at| at.duration_since(began).ok()),
+            );
         } else {
             client.send(Order::Stop(job)).await?;
         }
@@ -151,7 +159,7 @@ async fn throughput(
     submitted: Instant,
     worked_from: Instant,
 ) -> Result<Figures, Failure> {
-    rig.tally.all_ran().await;
+    rig.unless_stalled(rig.tally.all_ran()).await?;
     rig.settle().await?;
     let time = began.elapsed();
     rig.conclude(Status::Succeeded).await?;

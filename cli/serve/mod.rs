@@ -17,6 +17,7 @@ pub use settings::Settings;
 
 use crate::data_folder::DataFolder;
 use crate::output::{Exit, Failure, Output};
+use crate::signals::termination;
 
 /// Ending a node is as safe as a crash, so a store that fails cannot hold it up for longer.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
@@ -120,23 +121,4 @@ fn new_name() -> String {
         .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let name = format!("{letters:.40}-{:06x}", rand::random::<u32>() >> 8);
     name.trim_start_matches('-').to_owned()
-}
-
-/// Listens from now on, so that a signal during the start is not fatal half way.
-#[cfg(unix)]
-fn termination() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn termination() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
 }

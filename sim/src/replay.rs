@@ -110,6 +110,7 @@ impl<'a> Player<'a> {
                 store_pause_max: Duration::ZERO,
                 batch_max: 1,
                 batches_in_flight_max: u32::MAX,
+                overlap_min: 0,
                 ..Config::new(NodeName(host).to_smolstr())
             }));
             player.boot(host);

@@ -17,7 +17,10 @@ pub fn check_store(home: &Home, store: &str) {
     };
     let jobs = &node.run("list --json").json()["jobs"];
     assert_eq!(each(jobs, "key"), json!(["application", "batch", "large", "stopped", "retried"]));
-    assert_eq!(each(jobs, "status"), json!(["succeeded", "succeeded", "queued", "stopped", "failed"]));
+    assert_eq!(
+        each(jobs, "status"),
+        json!(["succeeded", "succeeded", "queued", "stopped", "failed"])
+    );
 
     let retried = node.show("1");
     assert_eq!(each(&retried["attempts"], "exit_code"), json!([3, 3]));

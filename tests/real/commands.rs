@@ -185,5 +185,5 @@ fn client_with_only_a_url_finds_the_token_of_its_own_users_node() {
     stranger.run(&format!("list --patience 0s --server {}", node.url)).fails(3, "JOBPROOF_TOKEN");
     let mut guess = stranger.command(&format!("list --server {}", node.url));
     Ran::from(guess.env("JOBPROOF_TOKEN", "guess").output().unwrap())
-        .fails(1, "neither this node's token");
+        .fails(1, "not this node's token");
 }

@@ -13,7 +13,10 @@ use crate::samples::{check_store, sample};
 fn copy(from: &Path, to: PathBuf) {
     if from.is_dir() {
         fs::create_dir_all(&to).unwrap();
-        fs::read_dir(from).unwrap().flatten().for_each(|entry| copy(&entry.path(), to.join(entry.file_name())));
+        fs::read_dir(from)
+            .unwrap()
+            .flatten()
+            .for_each(|entry| copy(&entry.path(), to.join(entry.file_name())));
     } else {
         fs::copy(from, to).unwrap();
     }
@@ -45,7 +48,8 @@ async fn execution_folders_of_format_1_give_their_outcome_and_log_or_start() {
         }
         Handle(name.into())
     });
-    let mut executor = ProcessExecutor::open("p", home.path("e"), Supervisor::program(JOBPROOF)).unwrap();
+    let mut executor =
+        ProcessExecutor::open("p", home.path("e"), Supervisor::program(JOBPROOF)).unwrap();
     executor.attach(host);
     assert_eq!(executor.list().await.unwrap().len(), 2);
 
@@ -54,7 +58,10 @@ async fn execution_folders_of_format_1_give_their_outcome_and_log_or_start() {
         while !seen.progress.is_over() {
             seen = executor.observe(&handle).await.unwrap();
         }
-        assert!(matches!(seen.progress, Progress::Ended { outcome: Outcome::Failed, exit_code: Some(3), .. }));
+        assert!(matches!(
+            seen.progress,
+            Progress::Ended { outcome: Outcome::Failed, exit_code: Some(3), .. }
+        ));
         assert!(seen.started_at.is_some() && seen.started_at <= seen.finished_at);
         let log = executor.read_log(&handle, 0).await.unwrap().unwrap();
         assert_eq!(Vec::from_iter(log.pieces().map(|(_, bytes)| bytes)), [b"hello\n"]);

@@ -26,7 +26,7 @@ fn metrics_follow_the_queues_the_stops_the_schedules_and_the_losses() {
     let gauges = ["stop_oldest_seconds", "schedule_lag_seconds", "attempts_lost_total"];
     assert_eq!(gauges.map(|name| metric(&node, name)), [Some(0.0); 3]);
 
-    [(); 3].map(|()| node.script("--pool gpu", "true"));
+    (0..3).for_each(|_| drop(node.script("--pool gpu", "true")));
     let stubborn =
         node.script("--grace 1h", "trap '' TERM; echo $PPID > pid; while :; do sleep 1; done");
     let supervisor = home.pids("pid", 1)[0];

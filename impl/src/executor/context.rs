@@ -16,6 +16,33 @@ use crate::link::Link;
 use crate::store::StoreError;
 
 /// What a handler knows of the attempt that it runs.
+///
+/// ```
+/// use jobproof_manager::{Manager, Spec, Status, store::MemoryStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), jobproof_manager::Error> {
+/// let manager = Manager::builder(MemoryStore::default())
+///     .handler("count", async |job| {
+///         let first: u32 = job.resume_point().unwrap_or("0").parse()?;
+///         for number in first..3 {
+///             job.check_stop()?;
+///             job.checkpoint((number + 1).to_string()).await?;
+///             if job.key() == "flaky" && job.attempt().number == 1 {
+///                 return Err("the first attempt fails after one number".into());
+///             }
+///         }
+///         Ok(())
+///     })
+///     .start()
+///     .await?;
+/// let job = manager.submit_with_key("flaky", Spec::new("count", "")).await?;
+/// let failed = manager.wait(job.id).await?;
+/// manager.restart(failed.latest_id()).await?;
+/// let job = manager.wait(job.id).await?;
+/// assert_eq!(job.status(), Status::Succeeded);
+/// assert_eq!(job.checkpoint_of(2).map(|last| last.number), Some(2));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct JobContext(pub(crate) Arc<Shared>);
 

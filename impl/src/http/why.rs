@@ -129,7 +129,7 @@ impl Case<'_> {
             None => "it waits for its own jobs to end".to_owned(),
         };
         let since = latest.times.finished_at.or(latest.times.started_at);
-        let next = format!("it goes on when they end; `jobproof show {id}` lists them");
+        let next = format!("it goes on by itself; `jobproof show {id}` has their progress");
         (Cause::Children, since.unwrap_or(latest.times.queued_at), waiting_for, next)
     }
 
@@ -171,7 +171,7 @@ impl Case<'_> {
                 "it waits for a free slot in the pool {pool}, which has {slots} for its executor"
             ),
             format!(
-                "it is launched after the jobs that fell due before it; `--pool {pool}=N` gives a node more slots"
+                "it is launched after the jobs that fell due before it; if slots are free, its executor is failing, and the node's log says why"
             ),
         )
     }

@@ -22,6 +22,8 @@ pub(super) struct Duties {
     poll_at: Duration,
     /// When jobs that this node knows of fall due.
     extra_polls: BTreeSet<Duration>,
+    /// When jobs have been left to their own nodes for long enough.
+    help_polls: BTreeSet<Duration>,
     patrol_at: Duration,
     lists_in_flight: usize,
     /// As of the last heartbeat, in order.
@@ -33,14 +35,13 @@ pub(super) struct Duties {
 
 impl Duties {
     pub fn poll_by(&mut self, time: Duration) {
-        self.poll_after(time, 5);
+        self.extra_polls.insert(rounded_up(time, 5));
     }
+}
 
-    /// Rounded up to a multiple of `step` milliseconds, so that many jobs share one poll.
-    fn poll_after(&mut self, time: Duration, step: u64) {
-        let steps = (time.as_millis() as u64 / step).saturating_add(1);
-        self.extra_polls.insert(Duration::from_millis(steps.saturating_mul(step)));
-    }
+/// To a multiple of `step` milliseconds, so that many jobs share one poll.
+fn rounded_up(time: Duration, step: u64) -> Duration {
+    Duration::from_millis((time.as_millis() as u64 / step).saturating_add(1).saturating_mul(step))
 }
 
 impl<P: Deref<Target: Protocol>> Node<P> {
@@ -54,6 +55,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
             watch,
             self.alarms.next_timer(),
             self.duties.extra_polls.first().copied(),
+            self.duties.help_polls.first().copied(),
         ];
         timers.into_iter().flatten().fold(periodic, Duration::min)
     }
@@ -66,6 +68,12 @@ impl<P: Deref<Target: Protocol>> Node<P> {
             self.send_heartbeat();
         }
         let is_awaited = self.duties.extra_polls.extract_if(..=now, |_| true).count() > 0;
+        if is_awaited {
+            self.pools.wake(None);
+        }
+        if self.duties.help_polls.extract_if(..=now, |_| true).count() > 0 {
+            self.pools.rewind(now);
+        }
         if is_awaited || self.duties.poll_at <= now {
             self.duties.poll_at = now + self.config.poll_every;
             self.pools.rewind(now);
@@ -199,7 +207,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
         let (queue, free) = self.pools.scanned(queue);
         let picked = queue.pick(found, free, is_ours);
         if queue.asks_for_poll() {
-            self.duties.poll_after(self.time.elapsed + STAND_BY, 25);
+            self.duties.help_polls.insert(rounded_up(self.time.elapsed + STAND_BY, 25));
         }
         for job in picked {
             self.drive(job.latest_id(), job, true);

@@ -28,7 +28,6 @@ enum Reach {
 struct InFlight {
     limit: u32,
     reach: Reach,
-    is_from_head: bool,
     /// Where the next scan begins has been changed since this one was sent.
     is_overtaken: bool,
 }
@@ -39,6 +38,8 @@ pub(super) struct Queue {
     may_have_work: bool,
     /// Jobs may have come in that no scan of leftovers is planned for.
     owes_help: bool,
+    /// Jobs may have come in since the last scan from the head.
+    has_news: bool,
     reach: Reach,
     contested_until: Duration,
     /// The most jobs to take at once from outside its own share.
@@ -58,6 +59,7 @@ impl Queue {
             share: Share::ALL,
             may_have_work: false,
             owes_help: false,
+            has_news: false,
             reach: Reach::All,
             contested_until: Duration::ZERO,
             page: PAGE_FIRST,
@@ -69,7 +71,7 @@ impl Queue {
     }
 
     pub fn wake(&mut self) {
-        (self.may_have_work, self.owes_help) = (true, true);
+        (self.may_have_work, self.owes_help, self.has_news) = (true, true, true);
     }
 
     /// Goes back to the head, where the share of a busy or dead node may be waiting.
@@ -113,8 +115,8 @@ impl Queue {
         };
         let (reach, after) = (self.reach, self.after);
         let limit = wanted.saturating_add(self.passed_over).min(limit_max).min(self.limit.0);
-        self.scanning =
-            Some(InFlight { limit, reach, is_from_head: after.is_none(), is_overtaken: false });
+        self.scanning = Some(InFlight { limit, reach, is_overtaken: false });
+        self.has_news &= after.is_some();
         Some(Scan::Lane { lane: self.lane.clone(), age, after, share, limit })
     }
 
@@ -151,8 +153,7 @@ impl Queue {
             self.page = self.page.saturating_mul(2);
         }
         if !scan.is_overtaken {
-            // Jobs may have come in behind a scan that did not begin at the head.
-            self.may_have_work |= has_more || !scan.is_from_head;
+            self.may_have_work |= has_more || self.has_news;
             self.after = last.filter(|_| has_more);
             if scan.reach == Reach::Leftovers && !has_more {
                 self.restart(Reach::OwnShare);
@@ -181,6 +182,18 @@ mod tests {
         let job = moves::new_job("key".into(), Arc::new(Spec::new("e", "")), Now::default());
         queue.pick(Some(vec![job; if is_full { limit as usize } else { 0 }]), 100, |_| true);
         (share, age, limit)
+    }
+
+    #[test]
+    fn pass_over_jobs_that_are_all_being_launched_comes_to_an_end() {
+        let mut queue = Queue::new(Lane::queued("e", "p"));
+        let job = moves::new_job("key".into(), Arc::new(Spec::new("e", "")), Now::default());
+        queue.wake();
+        for found in [16, 1] {
+            assert!(queue.scan(100, 1000).is_some());
+            queue.pick(Some(vec![job.clone(); found]), 100, |_| false);
+        }
+        assert_eq!(queue.scan(100, 1000), None);
     }
 
     #[test]

@@ -30,6 +30,23 @@ use crate::{JobContext, Kind, kind};
 type Restorer = Box<dyn FnOnce(Manager) -> BoxFuture<'static, HandlerResult> + Send>;
 
 /// The settings of a [`Manager`] that has yet to start.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use jobproof_manager::{Manager, store::MemoryStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), jobproof_manager::Error> {
+/// let manager = Manager::builder(MemoryStore::default())
+///     .handler("report", async |_| Ok(()))
+///     .pool("reports", 2)
+///     .retain(Duration::from_secs(3600))
+///     .configure(|config| config.name = "reporter".into())
+///     .start()
+///     .await?;
+/// assert!(manager.metrics().await.contains(r#"jobproof_pool_slots{pool="reports"} 2"#));
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Builder {
     id: NodeId,

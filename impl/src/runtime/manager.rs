@@ -34,6 +34,25 @@ const STOP_DELIVERY: Duration = Duration::from_secs(2);
 ///
 /// Dropping the last clone ends the node as a crash would: its handlers are dropped, and their
 /// attempts become `lost`. [`Manager::shutdown`] lets them finish.
+///
+/// ```
+/// use jobproof_manager::{Manager, Spec, Status, StopResult, store::MemoryStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), jobproof_manager::Error> {
+/// let store = MemoryStore::default();
+/// let worker = Manager::builder(store.clone())
+///     .handler("endless", async |job| Err(job.stopped().await.into()))
+///     .start()
+///     .await?;
+/// let other = Manager::builder(store).start().await?;
+///
+/// let job = other.submit(Spec::new("endless", "")).await?;
+/// other.wait_until(job.id, |job| job.status() == Status::Running).await?;
+/// assert_eq!(other.stop(job.id).await?.0, StopResult::Accepted);
+/// assert_eq!(other.wait(job.id).await?.status(), Status::Stopped);
+/// worker.shutdown().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Manager(Arc<Shared>);
 

@@ -10,7 +10,7 @@ use super::vitals::Monitor;
 use crate::Error;
 use crate::link::{Input, Link};
 use crate::node::Batch;
-use crate::store::{Bell, Store};
+use crate::store::{Bell, Request, Store};
 
 /// How soon a node hears of another's write, if it is busy or its store has to be asked.
 const HINT_EVERY: Duration = Duration::from_millis(10);
@@ -55,7 +55,10 @@ impl StoreThreads {
     }
 
     pub fn send(&self, batch: Batch) {
-        let least_busy = self.0.iter().min_by_key(|(_, desk, _)| desk.batches_due.load(Relaxed));
+        // New jobs go over one connection, so that they get their ids in the order of their submission.
+        let threads =
+            if batch.requests.iter().any(Request::inserts) { &self.0[..1] } else { &self.0 };
+        let least_busy = threads.iter().min_by_key(|(_, desk, _)| desk.batches_due.load(Relaxed));
         let (batches, desk, thread) = least_busy.expect("there is a first thread");
         desk.batches_due.fetch_add(1, Relaxed);
         batches.send(batch).expect("the store's thread has panicked");

@@ -344,6 +344,11 @@ impl Request {
         }
     }
 
+    pub(crate) fn inserts(&self) -> bool {
+        matches!(self, Self::Call(StoreCall::Commit(commit))
+            if commit.writes.iter().any(|write| matches!(write, Write::Insert(_))))
+    }
+
     /// How much of users' inputs and logs it carries.
     pub(crate) fn bytes(&self) -> usize {
         let inserted = |write: &Write| match write {

@@ -243,3 +243,15 @@ fn store_of_format_1_opens_whole() {
     server.sql(&std::fs::read_to_string(crate::samples::sample("postgres-1.sql")).unwrap());
     crate::samples::check_store(&Home::new(), &server.url());
 }
+
+#[test]
+fn jobs_that_are_submitted_together_get_their_ids_in_order() {
+    let server = Postgres::start();
+    let ids = tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let builder =
+            jobproof_manager::Manager::builder(PostgresStore::new(&server.fresh_url()).unwrap());
+        let jobs = (0..10_000).map(|_| (None, Spec::new("e", "")));
+        builder.start().await.unwrap().submit_all(jobs).await
+    });
+    assert!(ids.into_iter().map(|job| job.unwrap().id).is_sorted());
+}

@@ -49,6 +49,11 @@ pub(super) fn mark(command: &mut Command, mark: u64) {
     set_soft_limit(Resource::Locks, Some(mark));
 }
 
+/// A supervisor may outlive the command that has inherited its mark.
+pub(super) fn unmark_self() {
+    set_soft_limit(Resource::Locks, rustix::process::getrlimit(Resource::Locks).maximum);
+}
+
 /// Does nothing if the hard limit is lower.
 pub(super) fn set_soft_limit(resource: Resource, current: Option<u64>) {
     let _ = rustix::process::setrlimit(

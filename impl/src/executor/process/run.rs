@@ -73,7 +73,9 @@ impl Run {
         let _ = rustix::thread::disable_transparent_huge_pages(false);
         family::mark(&mut command, order.mark);
         family::set_soft_limit(Resource::Nofile, order.open_files_max);
-        let child = command.spawn().map_err(|error| {
+        let child = command.spawn();
+        family::unmark_self();
+        let child = child.map_err(|error| {
             let is_there = error.kind() == ErrorKind::NotFound
                 && program.contains('/')
                 && order.cwd.join(program).is_file();

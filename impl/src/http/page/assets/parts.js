@@ -89,11 +89,16 @@ export function scheduleLink(name) {
   return h("a", { href: `#/schedules/${encodeURIComponent(name)}` }, name);
 }
 
+/** @param {string} text One of the node's messages, which puts a command between backticks. */
+function withCode(text) {
+  return text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+}
+
 /** @param {Why} why */
 export function explanation(why) {
   return [
     h("div", {}, sentence(why.waiting_for)),
-    note(why.next && sentence(why.next)),
+    note(why.next && withCode(sentence(why.next))),
   ];
 }
 
