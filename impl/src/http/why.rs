@@ -170,9 +170,7 @@ impl Case<'_> {
             format!(
                 "it waits for a free slot in the pool {pool}, which has {slots} for its executor"
             ),
-            format!(
-                "it is launched after the jobs that fell due before it; if slots are free, its executor is failing, and the node's log says why"
-            ),
+            "it is launched after the jobs that fell due before it; if slots are free, its executor is failing, and the node's log says why".into(),
         )
     }
 
