@@ -148,12 +148,12 @@ pub fn pools(list: &PoolList) -> String {
     table([["POOL", "SLOTS", "QUEUED", "OLDEST"].map(String::from)].into_iter().chain(rows))
 }
 
-pub fn why(Why { id, status, waiting_for, since, next, .. }: &Why) -> String {
+pub fn why(Why { id, status, cause, waiting_for, since, next }: &Why) -> String {
     let age = Timestamp::now().duration_since(*since).as_secs().max(0).cast_unsigned();
     let age = humantime::format_duration(std::time::Duration::from_secs(age));
     table([
         [format!("job {id}"), colour::status(*status)],
-        ["why".into(), printable(waiting_for)],
+        ["why".into(), format!("{cause}: {}", printable(waiting_for))],
         ["since".into(), format!("{since:.0}, {age} ago")],
         ["next".into(), printable(next)],
     ])

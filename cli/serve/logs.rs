@@ -3,8 +3,9 @@
 use std::io;
 
 use anstream::{AutoStream, ColorChoice};
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
+use tracing::Level;
+
+use crate::output::Failure;
 
 #[derive(Clone, Copy, clap::ValueEnum, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -13,10 +14,13 @@ pub enum Format {
     Json,
 }
 
-pub fn begin(format: Format) {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
+pub fn begin(format: Format) -> Result<(), Failure> {
+    let word = std::env::var("JOBPROOF_LOG").ok().filter(|word| !word.is_empty());
+    let level = word.map_or(Ok(Level::INFO), |word| word.parse()).map_err(|_| {
+        Failure::bad_input("JOBPROOF_LOG must be error, warn, info, debug or trace")
+    })?;
     let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter.with_env_var("JOBPROOF_LOG").from_env_lossy())
+        .with_max_level(level)
         .with_writer(io::stderr)
         .with_target(false)
         // A closed standard error must not take the node down.
@@ -27,4 +31,5 @@ pub fn begin(format: Format) {
         }
         Format::Json => logs.json().flatten_event(true).with_span_list(false).init(),
     }
+    Ok(())
 }

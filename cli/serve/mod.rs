@@ -25,7 +25,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(10);
 pub fn run(settings: Settings, output: Output) -> Result<Exit, Failure> {
     let settings = settings.with_file()?;
     let usual = if output.json { logs::Format::Json } else { logs::Format::Text };
-    logs::begin(settings.log_format.unwrap_or(usual));
+    logs::begin(settings.log_format.unwrap_or(usual))?;
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::bad_input)?;
     let served = runtime.block_on(serve(settings, output));
     runtime.shutdown_background();

@@ -93,6 +93,8 @@ fn log_has_one_json_document_a_line_if_asked() {
         assert_eq!(parsed.iter().any(|line| line["message"] == "shut down"), is_json, "{log}");
         assert!(!log.contains('\x1b'));
     }
+    let mistyped = home.command("serve").env("JOBPROOF_LOG", "warning").output().unwrap();
+    Ran::from(mistyped).fails(2, "JOBPROOF_LOG must be");
 }
 
 #[test]

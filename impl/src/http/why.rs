@@ -99,7 +99,7 @@ impl Case<'_> {
             false => format!("the executor {} to confirm its end", spec.executor),
         };
         let next = format!(
-            "the stop is sent again until then, and its grace period lasts until {}; to give up on it, use `jobproof stop {id} --force`",
+            "the stop is sent again until then, and its grace period lasts until {}; `jobproof stop {id} --force` records it as lost, though it may still run",
             at(since + spec.grace)
         );
         (Cause::StopUnconfirmed, since, format!("it {why}, and waits for {who}"), next)
@@ -129,7 +129,9 @@ impl Case<'_> {
             None => "it waits for its own jobs to end".to_owned(),
         };
         let since = latest.times.finished_at.or(latest.times.started_at);
-        let next = format!("it goes on by itself; `jobproof show {id}` has their progress");
+        let next = format!(
+            "it goes on once its jobs do; `jobproof show {id}` lists them, and what holds any up"
+        );
         (Cause::Children, since.unwrap_or(latest.times.queued_at), waiting_for, next)
     }
 

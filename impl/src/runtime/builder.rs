@@ -175,7 +175,7 @@ impl Builder {
         }
         check(&config, log_bytes_max)?;
 
-        let span = tracing::info_span!("node", name = %config.name);
+        let span = tracing::info_span!("node", node = %config.name);
         let monitor = Monitor::new();
         let batches = StoreThreads::spawn(store, config.batches_in_flight_max, &link, &monitor)?;
         let historian = history.map(|sink| Historian::new(sink, config.executors.clone()));
