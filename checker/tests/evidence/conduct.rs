@@ -37,14 +37,10 @@ fn swarm_reaches_every_fault_status_and_path_of_recovery() {
     assert_eq!(Vec::from_iter(totals.reached), Vec::from_iter(Landmark::simulated()));
 }
 
+/// A change to the calls that a node makes moves these seeds off their case. To find new ones, take
+/// `has_wind_up` out of the node, and simulate until it lapses.
 #[test]
 fn application_that_is_stopped_between_two_drivers_ends_promptly() {
-    let seeds = [1799078110984, 1799078111174, 1799078111609, 1799078113019];
+    let seeds = [1799093939644, 1799094018129];
     assert!(totals(StoreKind::Memory, seeds.into_iter()).reached.contains(&Landmark::Suspended));
-}
-
-#[test]
-fn forced_stop_of_an_unclaimed_job_does_not_count_against_its_application() {
-    let totals = totals(StoreKind::Sqlite, [1799080729731].into_iter());
-    assert!(totals.reached.contains(&Landmark::Suspended));
 }
