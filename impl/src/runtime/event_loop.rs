@@ -8,8 +8,6 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use crate::Error;
-use crate::link::{Input, Replier};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -25,7 +23,9 @@ use super::historian::Historian;
 use super::log_copier::LogCopier;
 use super::store_threads::StoreThreads;
 use super::vitals::Monitor;
+use crate::Error;
 use crate::executor::{CouldNotAsk, Executor};
+use crate::link::{Input, Replier};
 use crate::node::{Node, Output, Ticket, Time};
 use crate::store::{Response, StoreError};
 

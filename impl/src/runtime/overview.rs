@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Error;
-use crate::link::ask;
 use jobproof_model::lifecycle::{Job, JobId, Name, Status, Timestamp};
 use jobproof_model::protocol::Lane;
 use tokio::time::Instant;
 
 use super::{Manager, NodeInfo};
+use crate::Error;
+use crate::link::ask;
 use crate::store::{Backlog, Request, Scan, Share};
 
 const PAGE: u32 = 256;

@@ -4,8 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Error;
-use crate::link::{ask, job_in};
 use futures_util::future::try_join_all;
 use jobproof_model::lifecycle::{
     InvalidSpec, Job, Name, Plan, Refusal, Schedule, Skip, Timestamp, check_key, check_name,
@@ -13,6 +11,8 @@ use jobproof_model::lifecycle::{
 use jobproof_model::protocol::{Answer, Edit, Reply, StoreCall, Task};
 
 use super::Manager;
+use crate::Error;
+use crate::link::{ask, job_in};
 use crate::store::Request;
 
 const BACKFILL_MAX: usize = 10_000;
