@@ -4,11 +4,13 @@
 //! compare the verdicts with and without it.
 
 use std::hash::BuildHasher;
+use std::mem::discriminant;
+use std::sync::Arc;
 
 use jobproof_model::lifecycle::{
-    Attempt, AttemptId, End, Handle, Job, NodeId, Status, Target, Timestamp, Version, WriteId,
+    Attempt, AttemptId, End, Handle, Job, NodeId, Spec, Status, Target, Timestamp, Version, WriteId,
 };
-use jobproof_model::protocol::{Machine, Purpose, Stage, Task};
+use jobproof_model::protocol::{self, Call, ExecutorCall, Machine, Operation, Purpose, Stage, Task};
 use jobproof_sim::scene::{self, Execution};
 use rustc_hash::FxBuildHasher;
 
@@ -37,13 +39,22 @@ impl World {
     }
 
     /// Changes only names and dead details, so every step that was possible still is.
-    pub fn normalise(&mut self, rules: &Rules) {
-        self.normalise_versions();
-        self.blank_doomed_writes(rules);
+    pub fn normalise(&mut self, rules: &Rules, may_fault: bool) {
+        self.blank_stale_copies(rules);
+        self.blank_late_calls();
         self.forget_judged_details();
         self.forget_the_past();
-        self.sort_nodes(rules);
+        self.sort_nodes(rules, may_fault);
         self.normalise_handles();
+    }
+
+    /// Threads that count references to one spec wait for each other at every copy of a record.
+    pub fn with_own_spec(&self) -> Self {
+        let (mut world, mut own) = (self.clone(), None);
+        world.each_job(|job| {
+            job.spec = own.get_or_insert_with(|| Arc::new(Spec::clone(&job.spec))).clone();
+        });
+        world
     }
 
     pub fn forget_finished_machines(&mut self) {
@@ -59,15 +70,39 @@ impl World {
         });
     }
 
-    fn blank_doomed_writes(&mut self, rules: &Rules) {
+    /// A stale copy can no longer be written, so all that counts of it is the machine's own attempt.
+    pub fn blank_stale_copies(&mut self, rules: &Rules) {
+        self.normalise_versions();
         self.each_machine(|machine| {
-            let is_forgotten = !rules.insists(machine);
-            if let Stage::Writing(job @ Job { version: STALE, .. }, _) = &mut machine.stage
-                && is_forgotten
-            {
-                job.attempts = Vec::new();
+            let (insists, acts_on_looks) = (rules.insists(machine), rules.acts_on_looks(machine));
+            match &mut machine.stage {
+                Stage::Writing(job @ Job { version: STALE, .. }, _) if !insists => {
+                    job.attempts = Vec::new();
+                }
+                Stage::Starting(job, _) | Stage::Stopping(job, _)
+                    if job.version == STALE && !acts_on_looks =>
+                {
+                    job.attempts.truncate(machine.task.attempt() as usize);
+                    job.abandoned_at = None;
+                }
+                _ => {}
             }
         });
+    }
+
+    /// Nobody hears the answer to a late call, so all that counts of its machine is the call.
+    fn blank_late_calls(&mut self) {
+        for (_, machine) in &mut self.late {
+            if let Call::Executor(ExecutorCall { executor, attempt, operation }) = machine.call() {
+                machine.task = Task::Drive(attempt);
+                machine.write = FINISHED;
+                if let Operation::Discard(handle) = operation {
+                    machine.stage = Stage::Dropping(protocol::Execution { executor, attempt, handle });
+                } else if let Some(job) = machine.stage.job_mut() {
+                    (job.version, job.attempts, job.abandoned_at) = (STALE, Vec::new(), None);
+                }
+            }
+        }
     }
 
     /// An earlier attempt that is clean, and that nothing refers to, might as well have failed.
@@ -128,29 +163,42 @@ impl World {
         }
     }
 
-    /// Puts the nodes in an order that does not depend on their names.
-    fn sort_nodes(&mut self, rules: &Rules) {
-        let mut order: Vec<usize> = (0..self.machines.len() / 2).collect();
-        order.sort_by_cached_key(|&node| self.signature(rules, node));
-        let place_of = |node: usize| order.iter().take_while(|&&other| other != node).count();
+    /// Puts the nodes in an order that does not depend on their names. Among anonymous nodes, only a
+    /// crash tells which request shares a node with which task.
+    fn sort_nodes(&mut self, rules: &Rules, may_fault: bool) {
+        let is_paired = may_fault || !rules.is_anonymous;
+        let order_of = |is_request: bool| {
+            let mut order = Vec::from_iter(0..self.machines.len() / 2);
+            order.sort_by_cached_key(|&node| match is_paired {
+                true => Some(self.signature(rules, node)),
+                false => self.machines[Slot::new(node, is_request).0].as_ref().map(shape),
+            });
+            order
+        };
+        let orders = [false, true].map(order_of);
+        let place_of = |slot: Slot| {
+            orders[usize::from(slot.is_request())].iter().take_while(|&&node| node != slot.node()).count()
+        };
+        let place_of_node = |node: usize| place_of(Slot::new(node, false));
         for (node, _) in &mut self.late {
-            *node = if rules.is_anonymous { 0 } else { place_of(*node) };
+            *node = if rules.is_anonymous { 0 } else { place_of_node(*node) };
         }
-        if order.is_sorted() {
+        self.late.sort_by_cached_key(|(node, late)| (*node, shape(late)));
+        if orders.iter().all(|order| order.is_sorted()) {
             return;
         }
-        let mut old = std::mem::take(&mut self.machines);
-        let slots = order
-            .iter()
-            .flat_map(|&node| [false, true].map(|is_request| Slot::new(node, is_request)));
-        self.machines = slots.map(|slot| old[slot.0].take()).collect();
-        self.rename_writes(|write| match (write.0 as usize).checked_sub(1).map(Slot) {
-            Some(slot) => Slot::new(place_of(slot.node()), slot.0 % 2 == 1).write_id(),
-            None => FINISHED,
+        let moved = |slot: Slot| Slot::new(place_of(slot), slot.is_request());
+        let mut machines = vec![None; self.machines.len()];
+        for (slot, machine) in self.machines.drain(..).enumerate() {
+            machines[moved(Slot(slot)).0] = machine;
+        }
+        self.machines = machines;
+        self.rename_writes(|write| {
+            (write.0 as usize).checked_sub(1).map_or(FINISHED, |slot| moved(Slot(slot)).write_id())
         });
         if !rules.is_anonymous {
             self.rename_nodes(|id| {
-                (id.0 as usize).checked_sub(1).map_or(DEAD, |node| rules.node_id(place_of(node)))
+                (id.0 as usize).checked_sub(1).map_or(DEAD, |node| rules.node_id(place_of_node(node)))
             });
         }
     }
@@ -162,24 +210,7 @@ impl World {
                 bits << 1 | u8::from(a.launch.as_ref().is_some_and(|l| l.node == id))
             })
         };
-        let shape = |is_request: bool| {
-            self.machines[Slot::new(node, is_request).0].as_ref().map(|machine| {
-                let record = machine.stage.job().map(|job| {
-                    let shapes =
-                        job.attempts.iter().map(|a| (a.status(), a.times, a.clean, a.timed_out_at));
-                    (
-                        job.version,
-                        shapes.fold(0, |hash, shape| FxBuildHasher.hash_one((hash, shape))),
-                    )
-                });
-                let purpose = match &machine.stage {
-                    Stage::Writing(_, purpose) => Some(std::mem::discriminant(purpose)),
-                    _ => None,
-                };
-                let task = (std::mem::discriminant(&machine.task), machine.task.attempt());
-                (task, std::mem::discriminant(&machine.stage), purpose, record)
-            })
-        };
+        let shape = |is_request| self.machines[Slot::new(node, is_request).0].as_ref().map(shape);
         let hosted =
             self.scene.executions.iter().filter(|execution| execution.host == Some(id)).count();
         FxBuildHasher.hash_one((
@@ -271,4 +302,18 @@ impl World {
     fn each_attempt(&mut self, mut visit: impl FnMut(&mut Attempt)) {
         self.each_job(|job| job.attempts.iter_mut().for_each(&mut visit));
     }
+}
+
+/// Tells most machines apart, by what does not depend on names.
+fn shape(machine: &Machine) -> u64 {
+    let record = machine.stage.job().map(|job| {
+        let shapes = job.attempts.iter().map(|a| (a.status(), a.times, a.clean, a.timed_out_at));
+        (job.version, shapes.fold(0, |hash, shape| FxBuildHasher.hash_one((hash, shape))))
+    });
+    let purpose = match &machine.stage {
+        Stage::Writing(_, purpose) => Some(discriminant(purpose)),
+        _ => None,
+    };
+    let task = (discriminant(&machine.task), machine.task.attempt());
+    FxBuildHasher.hash_one((task, discriminant(&machine.stage), purpose, record))
 }

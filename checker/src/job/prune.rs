@@ -26,7 +26,8 @@ impl World {
     }
 
     /// A machine whose next call has the same effect, and the same answer, whenever it is made. It
-    /// may as well be made now: a request that is sent again, or a lost race for a launch.
+    /// may as well be made now: a request that is sent again, a lost race for a launch, or the
+    /// clearing up of an execution whose attempt has ended too.
     pub fn hurried(&self, rules: &Rules) -> Option<Slot> {
         let record = self.record.as_ref().filter(|_| rules.check.reduce)?;
         // What such a stop is answered depends on what has become of the job by then.
@@ -39,6 +40,11 @@ impl World {
                 .filter(|_| machine.task.job() == Some(record.id));
             let is_decided =
                 attempt.is_some_and(|attempt| attempt.handle().is_some() || attempt.end.is_some());
+            let is_spent = |handle: &Handle| {
+                attempt.is_some_and(|attempt| attempt.end.is_some())
+                    && matches!(self.state_of(handle), Some(State::Ended(_)))
+                    && !rules.acts_on_looks(machine)
+            };
             match &machine.stage {
                 Stage::Registering(_) => {
                     !rules.check.design.choices.is_some_and(Choices::keys_expire)
@@ -50,14 +56,12 @@ impl World {
                     }
                 }
                 Stage::Preparing(_) => is_decided,
+                Stage::Discarding(job, handle) => self.is_stale(job) && is_spent(handle),
                 Stage::Dropping(Execution { handle, .. }) => {
-                    let is_inert = self
-                        .scene
-                        .find(handle)
-                        .is_some_and(|at| self.scene.executions[at].state == State::Inert);
-                    is_decided
-                        && is_inert
-                        && attempt.and_then(|attempt| attempt.handle()) != Some(handle)
+                    is_spent(handle)
+                        || is_decided
+                            && self.state_of(handle) == Some(State::Inert)
+                            && attempt.and_then(|attempt| attempt.handle()) != Some(handle)
                 }
                 _ => false,
             }
@@ -68,6 +72,7 @@ impl World {
     /// Ends the tasks that a fresh look at the record would do as well, and the late calls that can
     /// no longer have an effect.
     pub fn prune(&mut self, rules: &Rules) {
+        self.blank_stale_copies(rules);
         let late = std::mem::take(&mut self.late);
         self.late = late
             .into_iter()
@@ -86,9 +91,25 @@ impl World {
                     handle: handle.clone(),
                 });
             }
-            self.machines[slot] = Some(machine).filter(|machine| !self.is_idling(machine, rules));
+            if !self.is_idling(&machine, rules) && !self.has_twin(&machine, rules) {
+                self.machines[slot] = Some(machine);
+            }
         }
         self.forget_finished_machines();
+    }
+
+    /// Whether another node is about to make the same call, after which this one would have no effect.
+    fn has_twin(&self, machine: &Machine, rules: &Rules) -> bool {
+        let counts_once = match &machine.stage {
+            Stage::Writing(_, Purpose::Status | Purpose::Clean) => !rules.insists(machine),
+            Stage::Starting(..) | Stage::Stopping(..) | Stage::Discarding(..) | Stage::Dropping(_) => {
+                !rules.acts_on_looks(machine)
+            }
+            _ => false,
+        };
+        counts_once
+            && rules.is_anonymous
+            && self.busy().any(|(_, other)| other.task == machine.task && other.stage == machine.stage)
     }
 
     fn is_idling(&self, machine: &Machine, rules: &Rules) -> bool {
@@ -98,8 +119,10 @@ impl World {
             }
             // It goes on to discard, and may have found its handle in the executor.
             Stage::Stopping(job, handle) => {
-                job.attempt(machine.task.attempt()).is_some_and(|a| a.end.is_some())
+                let stored = self.record.as_ref().and_then(|job| job.attempt(machine.task.attempt()));
+                has_ended(job, machine)
                     && self.scene.find(handle).is_some()
+                    && stored.is_none_or(|stored| stored.clean || stored.handle() != Some(handle))
             }
             _ => false,
         };
@@ -110,18 +133,12 @@ impl World {
 
     /// Whether the machine's call changes nothing, whenever it is made.
     fn has_no_effect(&self, machine: &Machine, rules: &Rules, is_late: bool) -> bool {
-        let state = |handle: &Handle| {
-            self.scene.find(handle).map(|index| self.scene.executions[index].state)
-        };
-        let design = rules.check.design;
-        let reply_has_effect = !is_late
-            && (design.protocol.insists(&machine.task, &Purpose::Status)
-                || design.choices.is_some_and(Choices::acts_on_looks));
+        let state = |handle| self.state_of(handle);
         match &machine.stage {
             Stage::Writing(job, _) | Stage::Deleting(job) => {
                 self.is_stale(job) && (is_late || !rules.insists(machine))
             }
-            _ if reply_has_effect => false,
+            _ if !is_late && rules.acts_on_looks(machine) => false,
             Stage::Observing(..)
             | Stage::CheckingNode(..)
             | Stage::Finding(_)
@@ -137,7 +154,16 @@ impl World {
         }
     }
 
+    fn state_of(&self, handle: &Handle) -> Option<State> {
+        self.scene.find(handle).map(|index| self.scene.executions[index].state)
+    }
+
     fn is_stale(&self, copy: &Job) -> bool {
         self.record.as_ref().is_none_or(|job| (job.id, job.version) != (copy.id, copy.version))
     }
+}
+
+/// Whether the machine's attempt has ended, by this copy of the record.
+fn has_ended(copy: &Job, machine: &Machine) -> bool {
+    copy.attempt(machine.task.attempt()).is_some_and(|attempt| attempt.end.is_some())
 }

@@ -26,7 +26,7 @@ impl State {
         world.make_finite();
         if rules.check.reduce {
             world.prune(rules);
-            world.normalise(rules);
+            world.normalise(rules, faults_left > 0);
         }
         Self { world_hash: hash(&world), world, faults_left, pinned: None }
     }
@@ -42,7 +42,7 @@ impl State {
         world.make_finite();
         let mut normal = World::clone(&world);
         if rules.check.reduce && pinned.is_none() {
-            normal.normalise(rules);
+            normal.normalise(rules, faults_left > 0);
         }
         Self { world_hash: hash(&(normal, pinned.map(|slot| slot.0))), world, faults_left, pinned }
     }
@@ -88,7 +88,7 @@ impl State {
             edges: Vec::new(),
             log: Log::default(),
         };
-        expansion.from(&self.world, self.faults_left, None);
+        expansion.from(&self.world.with_own_spec(), self.faults_left, None);
         expansion.edges
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use jobproof_model::designs::Choices;
 use jobproof_model::lifecycle::{
     ExecutorKind, Job, JobId, NodeId, Outcome, Spec, Timestamp, Version, WriteId,
 };
 use jobproof_model::protocol::{
-    Answer, Call, Machine, Now, Profile, Reply, Stage, Step, StoreCall, Task, Write,
+    Answer, Call, Machine, Now, Profile, Purpose, Reply, Stage, Step, StoreCall, Task, Write,
 };
 use jobproof_sim::scenario::{Fate, Policy};
 use jobproof_sim::scene::{self, Log, Manner, Scene};
@@ -59,6 +60,13 @@ impl Rules {
         matches!(&machine.stage, Stage::Writing(_, purpose) if self.check.design.protocol.insists(&machine.task, purpose))
     }
 
+    /// Whether what the executor tells the machine can lead to more than a version-checked write.
+    pub fn acts_on_looks(&self, machine: &Machine) -> bool {
+        let design = self.check.design;
+        design.protocol.insists(&machine.task, &Purpose::Status)
+            || design.choices.is_some_and(Choices::acts_on_looks)
+    }
+
     pub fn node_id(&self, node: usize) -> NodeId {
         NodeId(if self.is_anonymous { 1 } else { node as u64 + 1 })
     }
@@ -91,6 +99,10 @@ impl Slot {
 
     pub fn node(self) -> usize {
         self.0 / 2
+    }
+
+    pub fn is_request(self) -> bool {
+        self.0 % 2 == 1
     }
 
     /// Unique, since a machine's id is erased from every record when it finishes.
