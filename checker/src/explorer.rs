@@ -83,7 +83,7 @@ impl<S: Space> Model for Explorer<S> {
 
     fn properties(&self) -> Vec<Property<Self>> {
         let monitors: [fn(&Self, &Self::State) -> bool; Guarantee::VARIANTS.len()] =
-            conditions!(holds: 0 1 2 3 4 5 6 7 8);
+            conditions!(holds for each guarantee);
         let always = |&guarantee: &Guarantee| {
             Property::always(guarantee.into(), monitors[guarantee as usize])
         };

@@ -101,6 +101,7 @@ type Condition<S> = fn(&Search<S>, &<S as Space>::State) -> bool;
 
 /// stateright takes plain functions as conditions, so each property needs one of its own.
 macro_rules! conditions {
+    ($condition:ident for each guarantee) => { conditions!($condition: 0 1 2 3 4 5 6 7 8) };
     ($condition:ident: $($index:literal)*) => { [$($condition::<S, $index>),*] };
 }
 pub(crate) use conditions;
@@ -178,7 +179,7 @@ impl<S: Space> Model for Search<S> {
 
     fn properties(&self) -> Vec<Property<Self>> {
         let monitors: [Condition<S>; Guarantee::VARIANTS.len()] =
-            conditions!(holds: 0 1 2 3 4 5 6 7 8);
+            conditions!(holds for each guarantee);
         let landmarks: [Condition<S>; _] =
             conditions!(reaches: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24);
         let always =

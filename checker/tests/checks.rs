@@ -33,7 +33,7 @@ fn state_counts_are_as_pinned() {
     };
     assert_eq!(
         [Held, Findable, Blind, Local].map(counts),
-        [[5914, 12392], [10102, 45565], [5478, 20673], [4078, 5324]]
+        [[3727, 4951], [7182, 28871], [3789, 9794], [3445, 2239]]
     );
 }
 

@@ -136,6 +136,7 @@ pageTest("nodes and pools show their slots and their queues", async ({ node, pag
   const pool = row(region(page, "Pools"), "reports");
   await pool.locator("[data-label=Queued]").getByText("2", { exact: true }).waitFor();
   assert.equal(await pool.locator("[data-label=Slots]").textContent(), "1");
+  assert.equal(await pool.locator("[data-label='In use']").textContent(), "1");
 }, { flags: ["--name", "worker-1", "--pool", "reports=1"] });
 
 pageTest("no view scrolls sideways in a narrow window", async ({ node, page, go, signIn }) => {

@@ -161,12 +161,19 @@ BEGIN
                               rank, watched, is_dirty, lane, status, source, key, attempts, spec)
             SELECT 0, abandoned_at, due, parent, step, live_attempt, open_attempt,
                    rank, watched, is_dirty, lane, status, source, key, attempts, spec
-            FROM unnest(inserts) WHERE commit_ <> ALL (refused)
+            FROM unnest(inserts) new
+            WHERE commit_ <> ALL (refused) AND (SELECT 1 FROM keys WHERE keys.key = new.key) IS NULL
             RETURNING id, key
         ), keyed AS (
             INSERT INTO keys SELECT key, id FROM inserted
         )
         SELECT coalesce(array_agg(id ORDER BY id), '{}') INTO ids FROM inserted;
+        IF cardinality(ids) < cardinality(inserts) THEN
+            obstacles := obstacles || ARRAY(
+                SELECT ROW(commit_, 'k', record_of(jobs), NULL, false)::obstacle
+                FROM unnest(inserts) new JOIN keys ON keys.key = new.key JOIN jobs ON jobs.id = job
+                WHERE commit_ NOT IN (SELECT unnest(refused)) AND job NOT IN (SELECT unnest(ids)));
+        END IF;
     END IF;
 
     IF cardinality(updates) > 0 THEN
@@ -412,7 +419,7 @@ INSERT INTO jobproof.templates VALUES ('greet', '{"key":null,"name":null,"templa
 SELECT pg_catalog.setval('jobproof.jobs_id_seq', 8, true);
 
 ALTER TABLE ONLY jobproof.jobs
-    ADD CONSTRAINT jobs_pkey PRIMARY KEY (id);
+    ADD CONSTRAINT jobs_pkey PRIMARY KEY (id) WITH (fillfactor='30');
 
 ALTER TABLE ONLY jobproof.keys
     ADD CONSTRAINT keys_pkey PRIMARY KEY (key);
@@ -438,7 +445,7 @@ CREATE INDEX jobs_by_parent ON jobproof.jobs USING btree (parent, step, rank, id
 
 CREATE INDEX jobs_by_source ON jobproof.jobs USING btree (source, status, id) WHERE (source IS NOT NULL);
 
-CREATE INDEX jobs_by_status ON jobproof.jobs USING btree (status, id) WHERE (parent IS NULL);
+CREATE INDEX jobs_by_status ON jobproof.jobs USING btree (status, id) WHERE ((parent IS NULL) AND (NOT watched));
 
 CREATE INDEX jobs_dirty_by_parent ON jobproof.jobs USING btree (parent, id) WHERE is_dirty;
 

@@ -62,3 +62,19 @@ fn parent_waits_for_its_step_and_a_recovered_job_for_its_claim() {
     node.script("--application", driver);
     await_cause(&node, &home.pids("child", 1)[0].to_string(), "unclaimed");
 }
+
+#[test]
+fn executor_that_cannot_prepare_is_not_taken_for_a_full_pool() {
+    let home = Home::new();
+    let node = home.serve("a", "");
+    let (executions, aside) = (home.path("a/executions"), home.path("aside"));
+    std::fs::rename(&executions, &aside).unwrap();
+    home.write("a/executions", "not a folder");
+    let id = node.script("", "true");
+    let why = await_cause(&node, &id, "not-launched");
+    assert!(why["waiting_for"].as_str().unwrap().contains("0 slots in use"), "{why}");
+
+    std::fs::remove_file(&executions).unwrap();
+    std::fs::rename(&aside, &executions).unwrap();
+    node.await_status(&id, "succeeded");
+}

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use jobproof_model::lifecycle::{
     Attempt, AttemptId, End, Handle, Job, NodeId, Spec, Status, Target, Timestamp, Version, WriteId,
 };
-use jobproof_model::protocol::{self, Call, ExecutorCall, Machine, Operation, Purpose, Stage, Task};
+use jobproof_model::protocol::{
+    self, Call, ExecutorCall, Machine, Operation, Purpose, Stage, Task,
+};
 use jobproof_sim::scene::{self, Execution};
 use rustc_hash::FxBuildHasher;
 
@@ -97,7 +99,8 @@ impl World {
                 machine.task = Task::Drive(attempt);
                 machine.write = FINISHED;
                 if let Operation::Discard(handle) = operation {
-                    machine.stage = Stage::Dropping(protocol::Execution { executor, attempt, handle });
+                    machine.stage =
+                        Stage::Dropping(protocol::Execution { executor, attempt, handle });
                 } else if let Some(job) = machine.stage.job_mut() {
                     (job.version, job.attempts, job.abandoned_at) = (STALE, Vec::new(), None);
                 }
@@ -177,7 +180,10 @@ impl World {
         };
         let orders = [false, true].map(order_of);
         let place_of = |slot: Slot| {
-            orders[usize::from(slot.is_request())].iter().take_while(|&&node| node != slot.node()).count()
+            orders[usize::from(slot.is_request())]
+                .iter()
+                .take_while(|&&node| node != slot.node())
+                .count()
         };
         let place_of_node = |node: usize| place_of(Slot::new(node, false));
         for (node, _) in &mut self.late {
@@ -198,7 +204,9 @@ impl World {
         });
         if !rules.is_anonymous {
             self.rename_nodes(|id| {
-                (id.0 as usize).checked_sub(1).map_or(DEAD, |node| rules.node_id(place_of_node(node)))
+                (id.0 as usize)
+                    .checked_sub(1)
+                    .map_or(DEAD, |node| rules.node_id(place_of_node(node)))
             });
         }
     }

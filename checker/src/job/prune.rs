@@ -102,14 +102,17 @@ impl World {
     fn has_twin(&self, machine: &Machine, rules: &Rules) -> bool {
         let counts_once = match &machine.stage {
             Stage::Writing(_, Purpose::Status | Purpose::Clean) => !rules.insists(machine),
-            Stage::Starting(..) | Stage::Stopping(..) | Stage::Discarding(..) | Stage::Dropping(_) => {
-                !rules.acts_on_looks(machine)
-            }
+            Stage::Starting(..)
+            | Stage::Stopping(..)
+            | Stage::Discarding(..)
+            | Stage::Dropping(_) => !rules.acts_on_looks(machine),
             _ => false,
         };
         counts_once
             && rules.is_anonymous
-            && self.busy().any(|(_, other)| other.task == machine.task && other.stage == machine.stage)
+            && self
+                .busy()
+                .any(|(_, other)| other.task == machine.task && other.stage == machine.stage)
     }
 
     fn is_idling(&self, machine: &Machine, rules: &Rules) -> bool {
@@ -119,7 +122,8 @@ impl World {
             }
             // It goes on to discard, and may have found its handle in the executor.
             Stage::Stopping(job, handle) => {
-                let stored = self.record.as_ref().and_then(|job| job.attempt(machine.task.attempt()));
+                let stored =
+                    self.record.as_ref().and_then(|job| job.attempt(machine.task.attempt()));
                 has_ended(job, machine)
                     && self.scene.find(handle).is_some()
                     && stored.is_none_or(|stored| stored.clean || stored.handle() != Some(handle))

@@ -69,22 +69,8 @@ impl Directory {
         by_name.into_values().map(view).collect()
     }
 
-    /// A stop of the parent shows on a live child at once, though it takes a moment to pass it on.
-    /// So does the end of the driver that had claimed it.
-    pub fn status_under(&self, child: &Job, parent: Option<&Job>) -> Status {
-        let Some(parent) = parent else { return child.status() };
-        let under = child.parent().and_then(|id| parent.attempt(id.number));
-        match child.status() {
-            status if status.has_ended() || status == Status::Stopping => status,
-            _ if under.is_some_and(|under| under.stop.is_some()) => Status::Stopping,
-            _ if child.parent() != Some(parent.latest_id()) => Status::Suspended,
-            status => status,
-        }
-    }
-
     pub fn view_under(&self, child: &Job, parent: &Job) -> JobView {
-        let mut view =
-            JobView { status: self.status_under(child, Some(parent)), ..self.view(child) };
+        let mut view = JobView { status: child.status_under(Some(parent)), ..self.view(child) };
         if let Some(latest) = view.attempts.last_mut().filter(|_| !view.status.has_ended()) {
             latest.status = view.status;
         }

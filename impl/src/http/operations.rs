@@ -1,5 +1,7 @@
 //! The routes for those who keep nodes running.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -16,6 +18,8 @@ use super::extract::Path;
 use super::why::Case;
 use super::wire::{Attention, AttentionList, NodeList, Pass, PoolList, PoolView, Why};
 use super::{Answer, Api, Code, pass};
+use crate::link::ask;
+use crate::store::{Request, Scan, Share};
 use crate::{Error, Manager};
 
 const ATTENTION_MAX: usize = 100;
@@ -56,8 +60,9 @@ async fn why(caller: Caller, State(api): State<Api>, Path(id): Path<JobId>) -> A
     caller.check_reach(&api, id).await?;
     let job = api.manager().job(id).await?;
     let (parent, directory) = (parent_of(api.manager(), &job).await?, api.read_directory().await?);
-    let now = api.manager().store_time();
-    Ok(Json(Case { job: &job, parent: parent.as_ref(), directory: &directory, now }.explain()))
+    let (now, parent, directory) = (api.manager().store_time(), parent.as_ref(), &directory);
+    let overview = &*api.manager().overview().await?;
+    Ok(Json(Case { job: &job, parent, directory, overview, now }.explain()))
 }
 
 async fn parent_of(manager: &Manager, job: &Job) -> Result<Option<Job>, Error> {
@@ -76,12 +81,12 @@ async fn attention(_: Person, State(api): State<Api>) -> Answer<AttentionList> {
 }
 
 async fn find_attention(manager: &Manager) -> Result<AttentionList, Error> {
-    let overview = manager.overview().await?;
+    let overview = &*manager.overview().await?;
     let (directory, now) = (&Directory::new(manager.nodes().await?), manager.store_time());
     let mut found = Vec::new();
     let mut consider = |job: Job| {
         if found.len() < ATTENTION_MAX
-            && (Case { job: &job, parent: None, directory, now }).needs_attention()
+            && (Case { job: &job, parent: None, directory, overview, now }).needs_attention()
         {
             found.push(job);
         }
@@ -90,15 +95,16 @@ async fn find_attention(manager: &Manager) -> Result<AttentionList, Error> {
     for backlog in &overview.backlogs {
         let (executor, pool) = backlog.lane.executor_and_pool().unwrap_or_default();
         if directory.slots_for(executor, pool) == 0 {
-            let stranded = manager.first_in(backlog.lane.clone(), STRANDED_MAX).await?;
-            stranded.into_iter().for_each(&mut consider);
+            let (lane, age, limit) = (backlog.lane.clone(), Duration::ZERO, STRANDED_MAX);
+            let head = Scan::Lane { lane, age, after: None, share: Share::ALL, limit };
+            ask!(manager.link(), Request::Scan(head), Jobs).into_iter().for_each(&mut consider);
         }
     }
     // A job that is queued again may still have an attempt that is watched.
     found.sort_by_key(|job| std::cmp::Reverse(job.id));
     found.dedup_by_key(|job| job.id);
     let explained = |job: &Job| Attention {
-        why: Case { job, parent: None, directory, now }.explain(),
+        why: Case { job, parent: None, directory, overview, now }.explain(),
         job: directory.view(job),
     };
     Ok(AttentionList { jobs: found.iter().map(explained).collect() })
@@ -111,13 +117,14 @@ async fn nodes(_: Person, State(api): State<Api>) -> Answer<NodeList> {
     Ok(Json(NodeList { nodes: api.read_directory().await?.node_views() }))
 }
 
-/// Lists the pools that a live node has, or that a job waits for.
+/// Lists the pools that a live node has, or that a job holds or waits for.
 #[utoipa::path(get, path = "/v1/pools",
     responses((status = OK, body = PoolList), (status = "default", body = ErrorBody)))]
 async fn pools(_: Person, State(api): State<Api>) -> Answer<PoolList> {
     let pools = api.manager().overview().await?.pools().into_iter().map(|(name, load)| PoolView {
         name: name.into(),
         slots: load.slots,
+        in_use: load.in_use,
         queued: load.queued,
         oldest_queued_at: load.oldest_due.map(Timestamp::to_jiff),
     });

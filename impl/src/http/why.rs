@@ -6,6 +6,7 @@ use jobproof_model::lifecycle::{Attempt, Job, Site, Status, Target, Timestamp};
 
 use super::directory::Directory;
 use super::wire::{Cause, Why};
+use crate::runtime::overview::Overview;
 
 /// How far past its grace period a stop has to be before a person is told.
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
@@ -14,6 +15,7 @@ pub(super) struct Case<'a> {
     pub job: &'a Job,
     pub parent: Option<&'a Job>,
     pub directory: &'a Directory,
+    pub overview: &'a Overview,
     /// By the store's clock.
     pub now: Timestamp,
 }
@@ -28,7 +30,7 @@ fn at(time: Timestamp) -> String {
 impl Case<'_> {
     pub fn explain(&self) -> Why {
         let (cause, since, waiting_for, next) = self.find();
-        let status = self.directory.status_under(self.job, self.parent);
+        let status = self.job.status_under(self.parent);
         Why { id: self.job.id, status, cause, waiting_for, since: since.to_jiff(), next }
     }
 
@@ -44,7 +46,7 @@ impl Case<'_> {
 
     fn find(&self) -> Finding {
         let (job, latest) = (self.job, self.job.latest());
-        let status = self.directory.status_under(job, self.parent);
+        let status = job.status_under(self.parent);
         let stopped_at = latest.stop.as_ref().map(|stop| stop.at).or(latest.timed_out_at);
         match self.directory.hindrance(job) {
             _ if job.has_ended() => self.ended(),
@@ -166,14 +168,19 @@ impl Case<'_> {
             return (Cause::Starting, due, "it waits for a node to begin its steps".into(), next);
         }
         let (pool, slots) = (&spec.pool, self.directory.slots_for(&spec.executor, &spec.pool));
-        (
-            Cause::PoolFull,
-            due,
-            format!(
-                "it waits for a free slot in the pool {pool}, which has {slots} for its executor"
-            ),
-            "it is launched after the jobs that fell due before it; if slots are free, its executor is failing, and the node's log says why".into(),
-        )
+        let in_use = self.overview.in_use.get(pool).copied().unwrap_or(0);
+        let has = format!("the pool {pool}, which has {slots} for its executor");
+        if in_use < slots {
+            let waiting_for =
+                format!("it waits to be launched, with {in_use} slots in use in {has}");
+            let next = format!(
+                "a node takes it in a moment; if this lasts, the executor {} fails to prepare jobs, and the node's log says why",
+                spec.executor
+            );
+            return (Cause::NotLaunched, due, waiting_for, next);
+        }
+        let next = "it is launched after the jobs that fell due before it".into();
+        (Cause::PoolFull, due, format!("it waits for a free slot in {has}"), next)
     }
 
     fn launched(&self) -> Finding {

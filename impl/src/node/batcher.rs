@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use jobproof_model::protocol::moves::backoff;
+
 use super::page::BYTES_MAX;
 use super::surveys::Survey;
-use super::{Config, Ticket, backoff};
+use super::{Config, Ticket};
 use crate::store::Request;
 
 const PAUSE_FIRST: Duration = Duration::from_millis(10);
@@ -62,8 +64,10 @@ impl Batcher {
         }
     }
 
-    pub fn may_send(&self, config: &Config) -> bool {
-        let is_worth_it = self.in_flight == 0 || self.queue.len() >= config.overlap_min as usize;
+    /// `backlog` is how many jobs a scan could bring. Each counts as a request.
+    pub fn may_send(&self, backlog: u32, config: &Config) -> bool {
+        let size = self.queue.len() + backlog as usize;
+        let is_worth_it = self.in_flight == 0 || size >= config.overlap_min as usize;
         is_worth_it && self.in_flight < config.batches_in_flight_max && self.paused_until.is_none()
     }
 

@@ -233,7 +233,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     }
 
     pub(super) fn surveyed(&mut self, survey: Survey, page: Vec<Job>) {
-        self.surveys.scanned(survey, Some(&page), &self.config);
+        self.surveys.scanned(survey, Some(&page));
         for job in page {
             if survey == Survey::Expired {
                 let ticket = self.new_ticket();

@@ -18,6 +18,10 @@ fn lost_in(job: &Job) -> usize {
 }
 
 impl Losses {
+    pub fn forget(&mut self, ticket: Ticket) {
+        self.writing.remove(&ticket);
+    }
+
     pub fn watch_step(
         &mut self,
         ticket: Ticket,

@@ -4,12 +4,13 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use jobproof_model::lifecycle::{AttemptId, Job, JobId, NodeId, Schedule, Site, Status, WriteId};
+use jobproof_model::protocol::moves::backoff;
 use jobproof_model::protocol::{
     Agenda, Answer, Call, Lane, Machine, Protocol, Purpose, Reply, Rest, Stage, Step, Task,
 };
 
 use super::batcher::Waiter;
-use super::{Node, Output, Ticket, backoff};
+use super::{Node, Output, Ticket};
 use crate::store::{Request, StoreError};
 
 const TROUBLE_PAUSE_FIRST: Duration = Duration::from_millis(50);
@@ -80,6 +81,7 @@ impl<P: Deref<Target: Protocol>> Node<P> {
 
     /// Dropping a machine is as safe as a crash.
     pub(super) fn give_up(&mut self, ticket: Ticket, error: StoreError) {
+        self.losses.forget(ticket);
         match self.machines.remove(&ticket).map(|entry| entry.0.task) {
             Some(task) if task.is_request() => {
                 self.outputs.push_back(Output::GaveUp(ticket, error))
@@ -92,9 +94,9 @@ impl<P: Deref<Target: Protocol>> Node<P> {
     /// A job that has just been submitted, if a scan would find just that, and so can be spared.
     fn next_to_launch(&self, stage: &Stage, inserted: &[JobId]) -> Option<Job> {
         let Stage::Registering(job) = stage else { return None };
-        let job = Job { id: inserted[0], ..job.clone() };
-        let is_queued = job.status() == Status::Queued;
-        (is_queued && self.may_launch() && self.pools.would_take(&job)).then_some(job)
+        let (id, is_queued) = (inserted[0], job.status() == Status::Queued);
+        (is_queued && self.may_launch() && self.pools.would_take(id, job))
+            .then(|| Job { id, ..job.clone() })
     }
 
     fn launched_by_rival<'a>(

@@ -207,7 +207,7 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
 
     /// `None` if nothing waits to be sent, or if it has to wait for a batch in flight or a pause.
     pub fn next_batch(&mut self) -> Option<Batch> {
-        if !self.batcher.may_send(&self.config) {
+        if !self.batcher.may_send(self.pools.room_for_backlog(), &self.config) {
             return None;
         }
         // Scans go last, so that they see the writes of their own batch.
@@ -273,12 +273,7 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
             (Waiter::Queue(queue), Ok(Response::Jobs(jobs))) => self.launch(queue, Some(jobs)),
             (Waiter::Queue(queue), _) => self.launch(queue, None),
             (Waiter::Survey(survey), Ok(Response::Jobs(jobs))) => self.surveyed(survey, jobs),
-            (Waiter::Survey(survey), _) => self.surveys.scanned(survey, None, &self.config),
+            (Waiter::Survey(survey), _) => self.surveys.scanned(survey, None),
         }
     }
-}
-
-/// `first`, doubled for each failure so far, up to `max`.
-fn backoff(first: Duration, failures: u32, max: Duration) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(failures)).min(max)
 }

@@ -24,3 +24,40 @@ impl PageLimit {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use jobproof_model::lifecycle::Spec;
+    use jobproof_model::protocol::{Now, StoreCall, Write, moves};
+
+    use super::super::batcher::{Batcher, Waiter};
+    use super::*;
+    use crate::store::Request;
+
+    fn job_of(bytes: usize) -> Job {
+        moves::new_job("key".into(), Arc::new(Spec::new("e", "x".repeat(bytes))), Now::default())
+    }
+
+    #[test]
+    fn page_follows_its_largest_job_and_shrinks_after_a_failure() {
+        let mut limit = PageLimit::default();
+        limit.learn(Some(&[job_of(10), job_of(BYTES_MAX / 4)]));
+        assert_eq!(limit.0, 4);
+        limit.learn(Some(&[job_of(BYTES_MAX / 1024)]));
+        assert_eq!(limit.0, 1024);
+        limit.learn(None);
+        assert_eq!(limit.0, 16);
+    }
+
+    #[test]
+    fn batch_of_large_jobs_is_cut_at_the_bound() {
+        let (mut batcher, insert) = (Batcher::default(), Write::Insert(job_of(BYTES_MAX / 4)));
+        for _ in 0..9 {
+            batcher.push(Waiter::Window, Request::Call(StoreCall::Commit(insert.clone().into())));
+        }
+        let sizes = std::iter::from_fn(|| batcher.take(1024)).map(|batch| batch.requests.len());
+        assert_eq!(Vec::from_iter(sizes), [4, 4, 1]);
+    }
+}

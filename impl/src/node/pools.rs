@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{Job, Name, NodeId};
+use jobproof_model::lifecycle::{Job, JobId, Name, NodeId};
 use jobproof_model::protocol::Lane;
 
 use super::queue::Queue;
@@ -59,10 +59,10 @@ impl Pools {
     }
 
     /// Whether this node has a slot for this new job, and knows of none that is ahead of it.
-    pub fn would_take(&self, job: &Job) -> bool {
+    pub fn would_take(&self, id: JobId, job: &Job) -> bool {
         self.queue_of(job)
             .map(|index| &self.queues[index])
-            .is_some_and(|(pool, queue)| self.free(*pool) > 0 && queue.would_take(job.id))
+            .is_some_and(|(pool, queue)| self.free(*pool) > 0 && queue.would_take(id))
     }
 
     /// Shares each queue among those of the live nodes that can run its jobs.
@@ -101,6 +101,12 @@ impl Pools {
 
     pub fn rewind(&mut self, now: Duration) {
         self.queues.iter_mut().for_each(|(_, queue)| queue.rewind(now));
+    }
+
+    /// The most free slots that one scan could fill from a backlog.
+    pub fn room_for_backlog(&self) -> u32 {
+        let behind = self.queues.iter().filter(|(_, queue)| queue.awaits_next_page());
+        behind.map(|&(pool, _)| self.free(pool)).max().unwrap_or(0)
     }
 
     /// Asks for as many jobs as there are free slots.

@@ -99,6 +99,10 @@ impl Queue {
             && (self.reach == Reach::All || self.share.has(job.0))
     }
 
+    pub fn awaits_next_page(&self) -> bool {
+        self.after.is_some() && self.scanning.is_none()
+    }
+
     /// Whether the caller is to see to a [`Queue::rewind`], [`STAND_BY`] from now.
     pub fn asks_for_poll(&mut self) -> bool {
         self.reach == Reach::OwnShare && self.after.is_none() && std::mem::take(&mut self.owes_help)

@@ -25,7 +25,8 @@ pub(super) enum Survey {
 struct Progress {
     /// Another pass is to follow the one under way, if any.
     wanted: bool,
-    in_flight: bool,
+    /// The limit of the scan that is in flight.
+    asked_for: Option<u32>,
     limit: PageLimit,
     after: Option<(Timestamp, JobId)>,
     has_finished_once: bool,
@@ -48,10 +49,12 @@ impl Surveys {
         for survey in [Survey::Stopping, Survey::Watched, Survey::Expired, Survey::Batches] {
             let progress = &mut self.0[survey as usize];
             let (after, limit) = (progress.after, config.batch_max.min(progress.limit.0));
-            if progress.in_flight || after.is_none() && !std::mem::take(&mut progress.wanted) {
+            if progress.asked_for.is_some()
+                || after.is_none() && !std::mem::take(&mut progress.wanted)
+            {
                 continue;
             }
-            progress.in_flight = true;
+            progress.asked_for = Some(limit);
             let lane = |lane, age| Scan::Lane { lane, age, after, share: Share::ALL, limit };
             let scan = match survey {
                 Survey::Stopping => lane(Lane::STOPPING, Duration::ZERO),
@@ -64,10 +67,9 @@ impl Surveys {
     }
 
     /// Takes a page, or `None` if its scan failed.
-    pub fn scanned(&mut self, survey: Survey, page: Option<&[Job]>, config: &Config) {
+    pub fn scanned(&mut self, survey: Survey, page: Option<&[Job]>) {
         let progress = &mut self.0[survey as usize];
-        progress.in_flight = false;
-        let limit = config.batch_max.min(progress.limit.0);
+        let limit = progress.asked_for.take().expect("only a scan in flight is answered");
         progress.limit.learn(page);
         let Some(page) = page else {
             progress.wanted |= progress.after.is_none();

@@ -42,6 +42,8 @@ pub(super) struct EventLoop {
     started: Instant,
     /// Polled by the loop itself, since a task for each costs more than most calls do.
     calls: FuturesUnordered<BoxFuture<'static, Input>>,
+    /// The replies to calls that had nothing to wait for.
+    prompt_replies: Vec<Input>,
     requests: FxHashMap<Ticket, Replier<Answer>>,
     queries: FxHashMap<Ticket, Replier<Response>>,
     subscribers: FxHashMap<JobId, Vec<oneshot::Sender<()>>>,
@@ -68,6 +70,7 @@ impl EventLoop {
             logs: Arc::new(logs),
             started: Instant::now(),
             calls: FuturesUnordered::new(),
+            prompt_replies: Vec::new(),
             requests: FxHashMap::default(),
             queries: FxHashMap::default(),
             subscribers: FxHashMap::default(),
@@ -109,6 +112,7 @@ impl EventLoop {
             if timer.deadline() != next_tick {
                 timer.as_mut().reset(next_tick);
             }
+            inputs.append(&mut self.prompt_replies);
             poll_fn(|cx| {
                 let _ = inbox.poll_recv_many(cx, &mut inputs, INPUTS_AT_ONCE);
                 while let Poll::Ready(Some(reply)) = self.calls.poll_next_unpin(cx) {
@@ -282,7 +286,11 @@ impl EventLoop {
             input(answer.ok())
         };
         // With tokio's budget, each round would poll every call and let only a few of them on.
-        self.calls.push(unconstrained(asking).boxed());
+        let mut call = unconstrained(asking).boxed();
+        match call.as_mut().now_or_never() {
+            Some(reply) => self.prompt_replies.push(reply),
+            None => self.calls.push(call),
+        }
     }
 }
 

@@ -83,14 +83,16 @@ fn register_node(registry: &mut Registry, node: Monitor) {
 fn register_store(registry: &mut Registry, overview: &Overview) {
     type ByPool = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
     let age = |time: Option<Timestamp>| time.map_or(0.0, |at| overview.at.since(at).as_secs_f64());
-    let (slots, depth, oldest): (ByPool, ByPool, ByPool) = Default::default();
+    let [slots, in_use, depth, oldest]: [ByPool; 4] = Default::default();
     for (pool, load) in overview.pools() {
         let label = [("pool", pool.into())];
         slots.get_or_create(&label).set(load.slots as f64);
+        in_use.get_or_create(&label).set(load.in_use as f64);
         depth.get_or_create(&label).set(load.queued as f64);
         oldest.get_or_create(&label).set(age(load.oldest_due));
     }
     registry.register("pool_slots", "The slots of all live nodes", slots);
+    registry.register("pool_slots_in_use", "Launched jobs that have not ended", in_use);
     registry.register("queue_depth", "Jobs that are due and wait for a slot", depth);
     registry.register("queue_oldest_seconds", "How long the oldest of them has been due", oldest);
     let stop = ConstGauge::new(age(overview.oldest_stop));

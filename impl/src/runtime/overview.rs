@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jobproof_model::lifecycle::{Job, JobId, Name, Status, Timestamp};
-use jobproof_model::protocol::Lane;
 use tokio::time::Instant;
 
 use super::{Manager, NodeInfo};
 use crate::Error;
 use crate::link::ask;
-use crate::store::{Backlog, Request, Scan, Share};
+use crate::store::{Backlog, Request, Scan};
 
 const PAGE: u32 = 256;
 /// An overview is kept for this many times as long as it took, so watchers cost the store little.
@@ -23,6 +22,8 @@ pub(crate) struct Overview {
     pub at: Timestamp,
     pub nodes: Vec<NodeInfo>,
     pub backlogs: Vec<Backlog>,
+    /// By pool, the attempts that have been launched and have not ended.
+    pub in_use: BTreeMap<Name, u64>,
     /// When the oldest stop that has not been carried out was asked for.
     pub oldest_stop: Option<Timestamp>,
     /// The earliest instant of any schedule that has yet to be dealt with.
@@ -33,17 +34,21 @@ pub(crate) struct Overview {
 pub(crate) struct PoolLoad {
     /// Those of all live nodes.
     pub slots: u64,
+    pub in_use: u64,
     pub queued: u64,
     pub oldest_due: Option<Timestamp>,
 }
 
 impl Overview {
-    /// Those that a live node has, or that a job waits for.
+    /// Those that a live node has, or that a job holds or waits for.
     pub fn pools(&self) -> BTreeMap<Name, PoolLoad> {
         let mut pools = BTreeMap::<Name, PoolLoad>::new();
         let live = self.nodes.iter().filter(|node| node.is_live);
         for (pool, &slots) in live.flat_map(|node| &node.offer.pools) {
             pools.entry(pool.clone()).or_default().slots += u64::from(slots);
+        }
+        for (pool, &in_use) in &self.in_use {
+            pools.entry(pool.clone()).or_default().in_use = in_use;
         }
         for Backlog { lane, jobs, oldest_due } in &self.backlogs {
             let pool = lane.executor_and_pool().unwrap_or_default().1;
@@ -85,23 +90,21 @@ impl Manager {
     }
 
     async fn read_overview(&self) -> Result<Overview, Error> {
-        let mut oldest_stop = None;
-        let stopping = |after: JobId| Scan::Lane {
-            lane: Lane::STOPPING,
-            age: Duration::ZERO,
-            after: Some((Timestamp::MIN, after)),
-            share: Share::ALL,
-            limit: PAGE,
-        };
-        self.each_job(stopping, |job| {
-            let stop = job.latest().stop.as_ref().filter(|_| job.status() == Status::Stopping);
+        let (mut oldest_stop, mut in_use) = (None, BTreeMap::new());
+        self.each_watched(|job| {
+            let (spec, latest) = (&job.spec, job.latest());
+            let stop = latest.stop.as_ref().filter(|_| job.status() == Status::Stopping);
             oldest_stop = oldest_stop.into_iter().chain(stop.map(|stop| stop.at)).min();
+            if spec.steps.is_none() && latest.launch.is_some() && latest.end.is_none() {
+                *in_use.entry(spec.pool.clone()).or_default() += 1;
+            }
         })
         .await?;
         let due = ask!(self.link(), Request::Window(Duration::ZERO), Due);
         Ok(Overview {
             nodes: self.nodes().await?,
             backlogs: ask!(self.link(), Request::Backlogs, Backlogs),
+            in_use,
             oldest_stop,
             oldest_instant: due.first().map(|(instant, _)| *instant),
             at: self.store_time(),
@@ -109,26 +112,10 @@ impl Manager {
     }
 
     /// Visits the jobs that have been launched and are not clean.
-    #[cfg(feature = "http")]
-    pub(crate) async fn each_watched(&self, visit: impl FnMut(Job)) -> Result<(), Error> {
-        self.each_job(|after| Scan::Watched { after, limit: PAGE }, visit).await
-    }
-
-    /// The jobs at the head of a lane.
-    #[cfg(feature = "http")]
-    pub(crate) async fn first_in(&self, lane: Lane, limit: u32) -> Result<Vec<Job>, Error> {
-        let scan = Scan::Lane { lane, age: Duration::ZERO, after: None, share: Share::ALL, limit };
-        Ok(ask!(self.link(), Request::Scan(scan), Jobs))
-    }
-
-    async fn each_job(
-        &self,
-        page_after: impl Fn(JobId) -> Scan,
-        mut visit: impl FnMut(Job),
-    ) -> Result<(), Error> {
+    pub(crate) async fn each_watched(&self, mut visit: impl FnMut(Job)) -> Result<(), Error> {
         let mut next = Some(JobId::default());
         while let Some(after) = next {
-            let page = ask!(self.link(), Request::Scan(page_after(after)), Jobs);
+            let page = ask!(self.link(), Request::Scan(Scan::Watched { after, limit: PAGE }), Jobs);
             next = page.get(PAGE as usize - 1).map(|last| last.id);
             page.into_iter().for_each(&mut visit);
         }

@@ -9,21 +9,24 @@ use crate::log::Chunk;
 
 const PAGE_BYTES_MAX: usize = 2 << 20;
 
-/// One indexed range for each status, so the cost follows the page and not the history.
 fn listed_ids(tables: &mut impl Tables, listing: &Listing, limit: u32) -> Result<Vec<JobId>> {
-    let before = listing.before.unwrap_or(JobId(u64::MAX));
-    let mut ids = Vec::new();
-    for status in listing.wanted_statuses() {
-        ids.extend(tables.newest(status, listing.source.as_deref(), before, limit)?);
-    }
+    let mut ids = tables.newest(listing, limit)?;
     ids.sort_unstable_by(|a, b| b.cmp(a));
     Ok(ids)
 }
 
 impl Listing {
-    pub(super) fn wanted_statuses(&self) -> impl Iterator<Item = Status> {
-        let all = Status::VARIANTS.iter().copied();
-        all.filter(|status| self.statuses.is_empty() || self.statuses.contains(status))
+    pub(super) fn wants(&self, status: Status) -> bool {
+        self.statuses.is_empty() || self.statuses.contains(&status)
+    }
+
+    pub(super) fn wanted_statuses(&self) -> impl Iterator<Item = &'static str> {
+        Status::VARIANTS.iter().filter(|&&status| self.wants(status)).map(<&str>::from)
+    }
+
+    /// Every job that matches has a smaller id.
+    pub(super) fn bound(&self) -> JobId {
+        self.before.unwrap_or(JobId(u64::MAX))
     }
 }
 

@@ -6,12 +6,12 @@ use std::ops::Bound;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use jobproof_model::lifecycle::{
-    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Schedule, Skip, Status, Timestamp, Version,
+    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Schedule, Skip, Timestamp, Version,
 };
 use jobproof_model::protocol::{Agenda, Lane, Rank, Which};
 
 use super::tables::{self, Result, Tables};
-use super::{Backlog, Clock, Executed, NodeRecord, Request, Scan, Store};
+use super::{Backlog, Clock, Executed, Listing, NodeRecord, Request, Scan, Store};
 use crate::credential::Identity;
 use crate::log::Chunk;
 
@@ -301,17 +301,11 @@ impl Tables for Memory {
         Ok(self.jobs.contains_key(&id))
     }
 
-    fn newest(
-        &mut self,
-        status: Status,
-        source: Option<&str>,
-        before: JobId,
-        limit: u32,
-    ) -> Result<Vec<JobId>> {
-        let jobs = self.jobs.range(..before).rev().filter(|(_, job)| {
-            job.status() == status
+    fn newest(&mut self, listing: &Listing, limit: u32) -> Result<Vec<JobId>> {
+        let jobs = self.jobs.range(..listing.bound()).rev().filter(|(_, job)| {
+            listing.wants(job.status())
                 && job.spec.place.is_none()
-                && (source.is_none() || job.spec.source.as_deref() == source)
+                && (listing.source.is_none() || job.spec.source == listing.source)
         });
         Ok(jobs.map(|(&id, _)| id).take(limit as usize).collect())
     }

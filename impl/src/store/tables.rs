@@ -1,12 +1,13 @@
 //! What a request means, for any store that runs one batch at a time.
 
 use jobproof_model::lifecycle::{
-    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Schedule, Skip, Status, Timestamp, Version,
+    AttemptId, Checkpoint, Job, JobId, Name, NodeId, Schedule, Skip, Timestamp, Version,
 };
 use jobproof_model::protocol::{Commit, Reply, StoreCall, Which, Write};
 
 use super::{
-    Backlog, Executed, Heartbeat, NodeRecord, Request, Response, Scan, StoreError, catalogue,
+    Backlog, Executed, Heartbeat, Listing, NodeRecord, Request, Response, Scan, StoreError,
+    catalogue,
 };
 use crate::credential::Identity;
 use crate::log::Chunk;
@@ -51,14 +52,8 @@ pub(super) trait Tables {
 
     fn backlogs(&mut self, now: Timestamp) -> Result<Vec<Backlog>>;
     fn has_job(&mut self, id: JobId) -> Result<bool>;
-    /// Highest first, and only jobs that have no parent.
-    fn newest(
-        &mut self,
-        status: Status,
-        source: Option<&str>,
-        before: JobId,
-        limit: u32,
-    ) -> Result<Vec<JobId>>;
+    /// Jobs that match, in any order. The newest `limit` of them are among these.
+    fn newest(&mut self, listing: &Listing, limit: u32) -> Result<Vec<JobId>>;
     fn log_end(&mut self, attempt: AttemptId) -> Result<u64>;
     fn put_chunk(&mut self, attempt: AttemptId, chunk: &Chunk) -> Result<()>;
     fn drop_chunks_ending_by(&mut self, attempt: AttemptId, offset: u64) -> Result<()>;

@@ -80,6 +80,19 @@ impl Job {
         }
     }
 
+    /// A stop of the parent shows on a live child at once, though it takes a moment to pass it on.
+    /// So does the end of the driver that had claimed it.
+    pub fn status_under(&self, parent: Option<&Self>) -> Status {
+        let Some(parent) = parent else { return self.status() };
+        let under = self.parent().and_then(|id| parent.attempt(id.number));
+        match self.status() {
+            status if status.has_ended() || status == Status::Stopping => status,
+            _ if under.is_some_and(|under| under.stop.is_some()) => Status::Stopping,
+            _ if self.parent() != Some(parent.latest_id()) => Status::Suspended,
+            status => status,
+        }
+    }
+
     pub fn has_ended(&self) -> bool {
         self.latest().end.is_some() && self.latest().hold != Some(Hold::Jobs)
     }

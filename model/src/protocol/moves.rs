@@ -105,9 +105,14 @@ pub fn end(job: &mut Job, end: End, cx: &Context) {
     if job.spec.is_application && was_cut_down && failovers < Spec::FAILOVERS_MAX {
         add_attempt(job, Origin::Failover, Duration::ZERO, cx.now);
     } else if may_retry && retried < job.spec.retries {
-        let doubled = job.spec.backoff.saturating_mul(2u32.saturating_pow(retried));
-        add_attempt(job, Origin::Retry, doubled.min(BACKOFF_MAX.max(job.spec.backoff)), cx.now);
+        let delay = backoff(job.spec.backoff, retried, BACKOFF_MAX.max(job.spec.backoff));
+        add_attempt(job, Origin::Retry, delay, cx.now);
     }
+}
+
+/// `first`, doubled for each failure so far, up to `max`.
+pub fn backoff(first: Duration, failures: u32, max: Duration) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(failures)).min(max)
 }
 
 /// Ends an attempt. It is clean at once if nothing of it can be left in an executor.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use jobproof_model::lifecycle::{AttemptId, JobId};
+use jobproof_model::protocol::moves::backoff;
 use kube::ResourceExt;
 use kube::api::{Api, DynamicObject};
 use kube::runtime::watcher::{self, Event};
@@ -21,6 +22,7 @@ pub(super) const ATTEMPT_LABEL: &str = "jobproof/attempt";
 /// A watch is renewed this often, which is also how long a dead connection can go unnoticed.
 const WATCH_SECONDS: u32 = 30;
 const LAG_MAX: Duration = Duration::from_secs(2);
+const PAUSE_FIRST: Duration = Duration::from_millis(50);
 const PAUSE_MAX: Duration = Duration::from_secs(5);
 
 pub(super) fn attempt_of(object: &impl ResourceExt) -> Option<AttemptId> {
@@ -91,7 +93,7 @@ impl Mirror {
         selector: String,
     ) {
         let config = watcher::Config::default().labels(&selector).timeout(WATCH_SECONDS);
-        let mut pause = Duration::ZERO;
+        let mut failures = 0;
         loop {
             let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
             let mut listed = FxHashSet::default();
@@ -103,7 +105,7 @@ impl Mirror {
                     }
                     Some(Ok(Event::InitDone)) => self.listed(watched, &listed),
                     Some(Ok(Event::Apply(object))) => {
-                        (pause, _) = (Duration::ZERO, self.put(watched, object, false))
+                        (failures, _) = (0, self.put(watched, object, false))
                     }
                     Some(Ok(Event::Delete(object))) => _ = self.put(watched, object, true),
                     Some(Err(error)) => break error.to_string(),
@@ -112,8 +114,8 @@ impl Mirror {
             };
             self.state().troubles[watched as usize] =
                 Some(format!("the watch is down: {error:.500}"));
-            pause = (pause * 2).clamp(Duration::from_millis(50), PAUSE_MAX);
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(backoff(PAUSE_FIRST, failures, PAUSE_MAX)).await;
+            failures += 1;
         }
     }
 

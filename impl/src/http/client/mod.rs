@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use jobproof_model::protocol::moves::backoff;
 use reqwest::{Certificate, Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
@@ -17,6 +18,7 @@ use super::{ApiError, Code};
 const ANSWER_TIME: Duration = Duration::from_secs(20);
 /// A node that has never answered gets just long enough to finish starting.
 const FIRST_CONTACT: Duration = Duration::from_secs(2);
+const PAUSE_FIRST: Duration = Duration::from_millis(10);
 const PAUSE_MAX: Duration = Duration::from_millis(500);
 
 /// Where a node is, and what to show it.
@@ -109,7 +111,7 @@ impl Client {
         path: &str,
         build: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<T, ClientError> {
-        let (mut failing_since, mut pause, mut was_sent) = (None, Duration::from_millis(10), false);
+        let (mut failing_since, mut failures, mut was_sent) = (None, 0, false);
         loop {
             let cause = match self.send_once(method.clone(), path, &build).await {
                 Err(ClientError::Unreachable(cause)) => cause,
@@ -144,8 +146,8 @@ impl Client {
                     false => ClientError::Unreachable(cause),
                 });
             }
-            tokio::time::sleep(pause).await;
-            pause = PAUSE_MAX.min(pause * 2);
+            tokio::time::sleep(backoff(PAUSE_FIRST, failures, PAUSE_MAX)).await;
+            failures += 1;
         }
     }
 

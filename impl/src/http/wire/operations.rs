@@ -33,8 +33,10 @@ pub struct Why {
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Cause {
-    /// A live node could run it, and has yet to have a slot free for it.
+    /// A live node could run it, and every slot that it could have is taken.
     PoolFull,
+    /// Its pool has free slots. If this lasts, its executor fails to prepare jobs.
+    NotLaunched,
     /// A retry is not due yet.
     BackOff,
     /// No live node has its executor.
@@ -89,6 +91,8 @@ pub struct PoolView {
     pub name: String,
     /// Those of all live nodes.
     pub slots: u64,
+    /// The jobs that have been launched and have not ended.
+    pub in_use: u64,
     /// The jobs that are due, and wait for a slot.
     pub queued: u64,
     /// When the oldest of them fell due.

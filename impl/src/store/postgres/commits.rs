@@ -67,6 +67,11 @@ fn names(commit: &Commit) -> impl Iterator<Item = (Named<'_>, bool)> {
     guarded.into_iter().chain(changed.map(|name| (name, true)))
 }
 
+/// All that the commit has, if it has one write and no guard.
+fn lone_write(commit: &Commit) -> Option<&Write> {
+    commit.writes.first().filter(|_| commit.guard.is_none() && commit.writes.len() == 1)
+}
+
 impl<'a> Commits<'a> {
     /// Takes the commit, unless its answer could depend on one that is here already.
     pub fn admit(&mut self, commit: &'a Commit) -> bool {
@@ -96,8 +101,7 @@ impl<'a> Commits<'a> {
     pub async fn apply(self, session: &Session) -> Result<Vec<Response>> {
         let (mut stripes, mut shared) = (if self.deletes { !0 } else { 0 }, 0);
         for commit in &self.commits {
-            let is_one_update =
-                commit.guard.is_none() && matches!(commit.writes[..], [Write::Update(_)]);
+            let is_one_update = matches!(lone_write(commit), Some(Write::Update(_)));
             let needed = if is_one_update { &mut shared } else { &mut stripes };
             names(commit).for_each(|(name, _)| *needed |= name.stripe());
         }
@@ -192,9 +196,6 @@ impl<'a> Rows<'a> {
                 }
                 Write::Update(job) => {
                     self.updates.push(JobWrite::of(commit_, job));
-                    if commit.writes.len() == 1 {
-                        continue;
-                    }
                     has_version(job.id, job.version)
                 }
                 Write::Delete(id, version) => {
@@ -229,7 +230,9 @@ impl<'a> Rows<'a> {
                     stands(old)
                 }
             };
-            self.conditions.push(condition);
+            if !matches!(lone_write(commit), Some(Write::Insert(_) | Write::Update(_))) {
+                self.conditions.push(condition);
+            }
         }
     }
 }

@@ -32,7 +32,7 @@ CREATE TYPE other_write AS (
 );
 
 -- Applies each commit whose conditions all hold. No two of them change what another names.
--- A commit that is just one update needs no condition, since an update checks its own version.
+-- A lone insert or update needs no condition, since it checks its own key or version.
 CREATE PROCEDURE apply_commits(
     stripes bigint, shared_stripes bigint, conditions condition[], inserts job_write[],
     updates job_write[], others other_write[], live_statuses text[], OUT obstacles obstacle[],
@@ -91,12 +91,19 @@ BEGIN
                               rank, watched, is_dirty, lane, status, source, key, attempts, spec)
             SELECT 0, abandoned_at, due, parent, step, live_attempt, open_attempt,
                    rank, watched, is_dirty, lane, status, source, key, attempts, spec
-            FROM unnest(inserts) WHERE commit_ <> ALL (refused)
+            FROM unnest(inserts) new
+            WHERE commit_ <> ALL (refused) AND (SELECT 1 FROM keys WHERE keys.key = new.key) IS NULL
             RETURNING id, key
         ), keyed AS (
             INSERT INTO keys SELECT key, id FROM inserted
         )
         SELECT coalesce(array_agg(id ORDER BY id), '{}') INTO ids FROM inserted;
+        IF cardinality(ids) < cardinality(inserts) THEN
+            obstacles := obstacles || ARRAY(
+                SELECT ROW(commit_, 'k', record_of(jobs), NULL, false)::obstacle
+                FROM unnest(inserts) new JOIN keys ON keys.key = new.key JOIN jobs ON jobs.id = job
+                WHERE commit_ NOT IN (SELECT unnest(refused)) AND job NOT IN (SELECT unnest(ids)));
+        END IF;
     END IF;
 
     IF cardinality(updates) > 0 THEN

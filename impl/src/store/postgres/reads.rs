@@ -117,8 +117,8 @@ pub(super) async fn newest(
     listing: &Listing,
     limit: u32,
 ) -> Result<Vec<(JobId, usize)>> {
-    let statuses = Vec::from_iter(listing.wanted_statuses().map(<&str>::from));
-    let (before, limit) = (listing.before.map_or(i64::MAX, |id| at_most(id.0)), i64::from(limit));
+    let statuses = Vec::from_iter(listing.wanted_statuses());
+    let (before, limit) = (at_most(listing.bound().0), i64::from(limit));
     let rows = match &listing.source {
         Some(source) => {
             session.query(Sql::NewestOfSource, &[&statuses, &before, &limit, &name(source)]).await?

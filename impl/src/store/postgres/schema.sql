@@ -4,7 +4,8 @@ CREATE TABLE store (format int NOT NULL, last_beat bigint NOT NULL, id bigint, s
 INSERT INTO store VALUES (1, 0, NULL, NULL);
 
 CREATE TABLE jobs (
-    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    -- Each update adds an entry to this index. With room for two, no page is split or searched for space.
+    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY WITH (fillfactor = 30),
     version      bigint NOT NULL,
     abandoned_at bigint,
     -- The model computes these from the record, down to `source`. SQL only compares them.
@@ -26,7 +27,8 @@ CREATE TABLE jobs (
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0);
 CREATE INDEX jobs_by_lane ON jobs (lane, due, id) WHERE lane IS NOT NULL;
 CREATE INDEX jobs_watched ON jobs (id) WHERE watched;
-CREATE INDEX jobs_by_status ON jobs (status, id) WHERE parent IS NULL;
+-- A listing finds watched jobs by the index above, which spares each launch an entry in this one.
+CREATE INDEX jobs_by_status ON jobs (status, id) WHERE parent IS NULL AND NOT watched;
 CREATE INDEX jobs_by_source ON jobs (source, status, id) WHERE source IS NOT NULL;
 CREATE INDEX jobs_by_parent ON jobs (parent, step, rank, id DESC) WHERE parent IS NOT NULL;
 CREATE INDEX jobs_dirty_by_parent ON jobs (parent, id) WHERE is_dirty;

@@ -69,8 +69,13 @@ impl Sql {
             Self::Newest => {
                 "SELECT id, octet_length(spec) FROM unnest($1::text[]) wanted, LATERAL (
                      SELECT id, spec FROM jobs
-                     WHERE parent IS NULL AND status >= wanted AND (status, id) < (wanted, $2)
-                     ORDER BY status DESC, id DESC LIMIT $3) newest"
+                     WHERE parent IS NULL AND NOT watched
+                       AND status >= wanted AND (status, id) < (wanted, $2)
+                     ORDER BY status DESC, id DESC LIMIT $3) newest
+                 UNION ALL (
+                     SELECT id, octet_length(spec) FROM jobs
+                     WHERE watched AND id < $2 AND parent IS NULL AND status = ANY ($1)
+                     ORDER BY id DESC LIMIT $3)"
             }
             Self::NewestOfSource => {
                 "SELECT id, octet_length(spec) FROM unnest($1::text[]) wanted, LATERAL (

@@ -11,7 +11,7 @@ use crate::credential::Identity;
 use crate::log::Chunk;
 use crate::store::columns::{Indexed, at_most, json, parse_skip};
 use crate::store::tables::{Result, Tables};
-use crate::store::{Backlog, NodeRecord, Scan, StoreError};
+use crate::store::{Backlog, Listing, NodeRecord, Scan, StoreError};
 
 const SMALL_SPEC_BYTES_MAX: usize = 2000;
 
@@ -348,25 +348,34 @@ impl Tables for Rows<'_> {
         Ok(self.number("SELECT count(*) FROM jobs WHERE id = ?", [id.0.cast_signed()])? > 0)
     }
 
-    fn newest(
-        &mut self,
-        status: Status,
-        source: Option<&str>,
-        before: JobId,
-        limit: u32,
-    ) -> Result<Vec<JobId>> {
-        let sql = match source {
-            Some(_) => {
+    /// One indexed range for each status, so the cost does not follow the history.
+    fn newest(&mut self, listing: &Listing, limit: u32) -> Result<Vec<JobId>> {
+        let (source, before) = (listing.source.as_deref(), at_most(listing.bound().0));
+        let read: fn(&Row) -> Result<JobId> = |row| number(row, 0).map(JobId);
+        let (mut ids, sql) = match source {
+            Some(_) => (
+                Vec::new(),
                 "SELECT id FROM jobs INDEXED BY jobs_by_source
-                        WHERE source = ?1 AND status = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4"
-            }
-            None => {
+                 WHERE source = ?1 AND status = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4",
+            ),
+            None => (
+                self.select(
+                    "SELECT id FROM jobs INDEXED BY jobs_watched
+                     WHERE watched AND parent IS NULL AND id < ?
+                       AND status IN (SELECT value FROM json_each(?))
+                     ORDER BY id DESC LIMIT ?",
+                    (before, json(&Vec::from_iter(listing.wanted_statuses())), limit),
+                    read,
+                )?,
                 "SELECT id FROM jobs INDEXED BY jobs_by_status
-                     WHERE parent IS NULL AND status = ?2 AND id < ?3 ORDER BY id DESC LIMIT ?4"
-            }
+                 WHERE parent IS NULL AND NOT watched AND status = ?2 AND id < ?3
+                 ORDER BY id DESC LIMIT ?4",
+            ),
         };
-        let params = params![source, <&str>::from(status), at_most(before.0), limit];
-        self.select(sql, params, |row| number(row, 0).map(JobId))
+        for status in listing.wanted_statuses() {
+            ids.extend(self.select(sql, (source, status, before, limit), read)?);
+        }
+        Ok(ids)
     }
 
     fn log_end(&mut self, attempt: AttemptId) -> Result<u64> {

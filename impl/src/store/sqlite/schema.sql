@@ -28,7 +28,8 @@ CREATE TABLE jobs (
 ) STRICT;
 CREATE INDEX jobs_by_lane ON jobs (lane, due) WHERE lane IS NOT NULL;
 CREATE INDEX jobs_watched ON jobs (id) WHERE watched;
-CREATE INDEX jobs_by_status ON jobs (status) WHERE parent IS NULL;
+-- A listing finds watched jobs by the index above, which spares each launch an entry in this one.
+CREATE INDEX jobs_by_status ON jobs (status) WHERE parent IS NULL AND NOT watched;
 CREATE INDEX jobs_by_source ON jobs (source, status) WHERE source IS NOT NULL;
 CREATE INDEX jobs_by_parent ON jobs (parent, step, rank, id DESC) WHERE parent IS NOT NULL;
 CREATE INDEX jobs_dirty_by_parent ON jobs (parent) WHERE is_dirty;

@@ -10,9 +10,6 @@ import { LIST_PAUSE_MS, poll } from "./poll.js";
 import { relative } from "./time.js";
 import { count } from "./words.js";
 
-/** Where the node stops counting. */
-const QUEUED_MAX = 100_000;
-
 /** @type {View} */
 export function showNodes({ root, signal }) {
   const lists = h("div");
@@ -57,7 +54,8 @@ function poolTable(pools) {
       ],
     },
     { label: "Slots", cell: ({ slots }) => count(slots) },
-    { label: "Queued", cell: ({ queued }) => count(queued) + (queued >= QUEUED_MAX ? "+" : "") },
+    { label: "In use", cell: (pool) => count(pool.in_use) },
+    { label: "Queued", cell: ({ queued }) => count(queued) },
     { label: "Oldest queued", cell: (pool) => relative(pool.oldest_queued_at) },
   ]);
 }

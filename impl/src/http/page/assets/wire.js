@@ -96,7 +96,7 @@
  * @typedef {{jobs: Job[], next: number | null}} JobList
  * @typedef {{schedules: Schedule[], next: string | null}} ScheduleList
  * @typedef {{cause: string, waiting_for: string, since: string, next: string}} Why
- * @typedef {{name: string, slots: number, queued: number, oldest_queued_at: string | null}} Pool
+ * @typedef {{name: string, slots: number, in_use: number, queued: number, oldest_queued_at: string | null}} Pool
  * @typedef {{stream: "stdout" | "stderr", dropped: number, base64: string}} Piece
  * @typedef {{pieces: Piece[], next: number, complete: boolean}} LogPage
  */
