@@ -56,7 +56,10 @@ enum Command {
     /// Time real nodes, on tables of their own
     Bench(bench::Arguments),
     /// Print the completions for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     BenchClient,
 }

@@ -170,8 +170,9 @@ BEGIN
         SELECT coalesce(array_agg(id ORDER BY id), '{}') INTO ids FROM inserted;
         IF cardinality(ids) < cardinality(inserts) THEN
             obstacles := obstacles || ARRAY(
-                SELECT ROW(commit_, 'k', record_of(jobs), NULL, false)::obstacle
-                FROM unnest(inserts) new JOIN keys ON keys.key = new.key JOIN jobs ON jobs.id = job
+                SELECT ROW(commit_, 'k', (SELECT record_of(jobs) FROM jobs WHERE id = job),
+                           NULL, false)::obstacle
+                FROM unnest(inserts) new JOIN keys ON keys.key = new.key
                 WHERE commit_ NOT IN (SELECT unnest(refused)) AND job NOT IN (SELECT unnest(ids)));
         END IF;
     END IF;

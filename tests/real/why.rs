@@ -27,7 +27,9 @@ fn queued_job_says_what_keeps_it_from_a_slot() {
     assert_eq!(why["since"], node.show(&hog)["started_at"]);
     let waiting = node.script("", "true");
     await_cause(&node, &waiting, "pool-full");
-    assert!(node.run(&format!("why {waiting}")).ok().contains("pool default, which has 1"));
+    assert!(
+        node.run(&format!("why {waiting}")).ok().contains("pool default, where its executor has 1")
+    );
     node.run(&format!("stop {hog}")).ok();
     await_cause(&node, &waiting, "ended");
     node.run("why 99").fails(1, "no such job");

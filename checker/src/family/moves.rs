@@ -56,9 +56,7 @@ impl World {
                     State::Stopping if rules.check.model == Model::Application => {
                         &[Outcome::Stopped]
                     }
-                    State::Running => &[Outcome::Succeeded, Outcome::Failed],
-                    State::Stopping => &[Outcome::Stopped, Outcome::Succeeded, Outcome::Failed],
-                    State::Inert | State::Ended(_) => &[],
+                    state => state.outcomes(),
                 };
                 found.extend(outcomes.iter().map(|&outcome| (end(Some(outcome)), None)));
                 found.extend(

@@ -190,9 +190,7 @@ impl World {
         if fate == Fate::Late {
             self.late.push((node, machine.clone()));
         }
-        let reply =
-            (!matches!(fate, Fate::Dropped | Fate::Late)).then(|| self.perform(&machine, effects));
-        let reply = reply.filter(|_| fate != Fate::ReplyLost).unwrap_or(Reply::Unanswered);
+        let reply = fate.deliver(|| self.perform(&machine, effects));
         let step = machine.step(rules.check.design.protocol, reply, (NODE, &rules.executors), now);
         self.keep(node, step, effects);
     }

@@ -1,10 +1,9 @@
 //! Everything that can happen next: to a call, to an execution, to a node, and at a user's hand.
 
-use jobproof_model::lifecycle::{Attempt, Job, Outcome, Status, Timestamp};
+use jobproof_model::lifecycle::{Attempt, Job, Status, Timestamp};
 use jobproof_model::protocol::{Machine, Stage, Task};
 use jobproof_sim::Fault;
 use jobproof_sim::scenario::Fate;
-use jobproof_sim::scene::State;
 
 use super::world::{Clocks, DEAD, Move, Rules, Slot, World};
 use crate::counterexample::KEY;
@@ -247,12 +246,7 @@ impl Choices<'_> {
             self.add(Move::Land { index, at: World::sound_call(machine).1 });
         }
         for (index, execution) in world.scene.executions.iter().enumerate() {
-            let outcomes: &[Outcome] = match execution.state {
-                State::Running => &[Outcome::Succeeded, Outcome::Failed],
-                State::Stopping => &[Outcome::Stopped, Outcome::Succeeded, Outcome::Failed],
-                State::Inert | State::Ended(_) => &[],
-            };
-            for &outcome in outcomes {
+            for &outcome in execution.state.outcomes() {
                 let end = |offset| Move::End {
                     index,
                     outcome,

@@ -82,7 +82,7 @@ impl World {
                     job.attempts = Vec::new();
                 }
                 Stage::Starting(job, _) | Stage::Stopping(job, _)
-                    if job.version == STALE && !acts_on_looks =>
+                    if job.version == STALE && !acts_on_looks && !machine.task.is_request() =>
                 {
                     job.attempts.truncate(machine.task.attempt() as usize);
                     job.abandoned_at = None;

@@ -109,6 +109,7 @@ impl World {
             _ => false,
         };
         counts_once
+            && !machine.task.is_request()
             && rules.is_anonymous
             && self
                 .busy()
@@ -126,7 +127,9 @@ impl World {
                     self.record.as_ref().and_then(|job| job.attempt(machine.task.attempt()));
                 has_ended(job, machine)
                     && self.scene.find(handle).is_some()
-                    && stored.is_none_or(|stored| stored.clean || stored.handle() != Some(handle))
+                    && stored.is_none_or(|stored| {
+                        stored.end.is_none() || stored.clean || stored.handle() != Some(handle)
+                    })
             }
             _ => false,
         };

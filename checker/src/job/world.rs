@@ -209,18 +209,10 @@ impl World {
     ) {
         let machine = self.machines[slot.0].take().expect("only a waiting machine is moved");
         let node = rules.node_id(slot.node());
-        let reply = match fate {
-            Fate::Dropped => Reply::Unanswered,
-            Fate::Late => {
-                self.late.push((slot.node(), machine.clone()));
-                Reply::Unanswered
-            }
-            Fate::ReplyLost => {
-                self.perform(node, &machine, fate, at, log);
-                Reply::Unanswered
-            }
-            _ => self.perform(node, &machine, fate, at, log),
-        };
+        if fate == Fate::Late {
+            self.late.push((slot.node(), machine.clone()));
+        }
+        let reply = fate.deliver(|| self.perform(node, &machine, fate, at, log));
         let step = machine.step(
             rules.check.design.protocol,
             reply,

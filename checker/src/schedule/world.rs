@@ -160,9 +160,7 @@ impl World {
         if fate == Fate::Late {
             self.late.push((node, machine.clone()));
         }
-        let reply =
-            (!matches!(fate, Fate::Dropped | Fate::Late)).then(|| self.perform(&machine, log));
-        let reply = reply.filter(|_| fate == Fate::Applied).unwrap_or(Reply::Unanswered);
+        let reply = fate.deliver(|| self.perform(&machine, log));
         let step = machine.step(check.design.protocol, reply, (NodeId(1), &[]), now);
         self.keep(node, step, log);
     }

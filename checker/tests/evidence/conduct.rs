@@ -44,3 +44,9 @@ fn application_that_is_stopped_between_two_drivers_ends_promptly() {
     let seeds = [1799093939644, 1799094018129];
     assert!(totals(StoreKind::Memory, seeds.into_iter()).reached.contains(&Landmark::Suspended));
 }
+
+/// It times out before it has queued them again, with another child that a user has stopped.
+#[test]
+fn batch_job_that_ends_as_the_children_that_an_earlier_attempt_lost_may_be_retried() {
+    assert!(totals(StoreKind::Memory, [757].into_iter()).reached.contains(&Landmark::TimedOut));
+}

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use jobproof_model::lifecycle::{Job, JobId, Timestamp};
+use jobproof_model::lifecycle::{Job, JobId, Status, Timestamp};
 use serde_json::{Value, json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -61,8 +61,13 @@ async fn why(caller: Caller, State(api): State<Api>, Path(id): Path<JobId>) -> A
     let job = api.manager().job(id).await?;
     let (parent, directory) = (parent_of(api.manager(), &job).await?, api.read_directory().await?);
     let (now, parent, directory) = (api.manager().store_time(), parent.as_ref(), &directory);
-    let overview = &*api.manager().overview().await?;
-    Ok(Json(Case { job: &job, parent, directory, overview, now }.explain()))
+    let slots_in_use = match job.status() {
+        Status::Queued => {
+            api.manager().overview().await?.slots_in_use_for(&job.spec.executor, &job.spec.pool)
+        }
+        _ => 0,
+    };
+    Ok(Json(Case { job: &job, parent, directory, slots_in_use, now }.explain()))
 }
 
 async fn parent_of(manager: &Manager, job: &Job) -> Result<Option<Job>, Error> {
@@ -81,12 +86,12 @@ async fn attention(_: Person, State(api): State<Api>) -> Answer<AttentionList> {
 }
 
 async fn find_attention(manager: &Manager) -> Result<AttentionList, Error> {
-    let overview = &*manager.overview().await?;
+    let overview = manager.overview().await?;
     let (directory, now) = (&Directory::new(manager.nodes().await?), manager.store_time());
     let mut found = Vec::new();
     let mut consider = |job: Job| {
         if found.len() < ATTENTION_MAX
-            && (Case { job: &job, parent: None, directory, overview, now }).needs_attention()
+            && (Case { job: &job, parent: None, directory, slots_in_use: 0, now }).needs_attention()
         {
             found.push(job);
         }
@@ -104,7 +109,7 @@ async fn find_attention(manager: &Manager) -> Result<AttentionList, Error> {
     found.sort_by_key(|job| std::cmp::Reverse(job.id));
     found.dedup_by_key(|job| job.id);
     let explained = |job: &Job| Attention {
-        why: Case { job, parent: None, directory, overview, now }.explain(),
+        why: Case { job, parent: None, directory, slots_in_use: 0, now }.explain(),
         job: directory.view(job),
     };
     Ok(AttentionList { jobs: found.iter().map(explained).collect() })

@@ -21,7 +21,7 @@ use super::directory::Directory;
 use super::pass::Signer;
 use super::wire::{AttentionList, JobView};
 use super::{ApiError, BODY_BYTES_MAX, Code, jobs, operations, page, schedules, templates};
-use crate::runtime::overview::Kept;
+use crate::runtime::kept::Kept;
 use crate::{Error, Job, Manager};
 
 /// A silent connection holds a file descriptor, which the node may need in order to stop a job.

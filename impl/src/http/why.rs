@@ -6,7 +6,6 @@ use jobproof_model::lifecycle::{Attempt, Job, Site, Status, Target, Timestamp};
 
 use super::directory::Directory;
 use super::wire::{Cause, Why};
-use crate::runtime::overview::Overview;
 
 /// How far past its grace period a stop has to be before a person is told.
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
@@ -15,7 +14,8 @@ pub(super) struct Case<'a> {
     pub job: &'a Job,
     pub parent: Option<&'a Job>,
     pub directory: &'a Directory,
-    pub overview: &'a Overview,
+    /// Of those that it could have. It matters only while the job is queued.
+    pub slots_in_use: u64,
     /// By the store's clock.
     pub now: Timestamp,
 }
@@ -101,7 +101,7 @@ impl Case<'_> {
             false => format!("the executor {} to confirm its end", spec.executor),
         };
         let next = format!(
-            "the stop is sent again until then, and its grace period lasts until {}; `jobproof stop {id} --force` records it as lost, though it may still run",
+            "the stop is repeated until it is confirmed, and its grace period lasts until {}; `jobproof stop {id} --force` records it as lost, though it may still run",
             at(since + spec.grace)
         );
         (Cause::StopUnconfirmed, since, format!("it {why}, and waits for {who}"), next)
@@ -168,13 +168,13 @@ impl Case<'_> {
             return (Cause::Starting, due, "it waits for a node to begin its steps".into(), next);
         }
         let (pool, slots) = (&spec.pool, self.directory.slots_for(&spec.executor, &spec.pool));
-        let in_use = self.overview.in_use.get(pool).copied().unwrap_or(0);
-        let has = format!("the pool {pool}, which has {slots} for its executor");
+        let in_use = self.slots_in_use;
+        let has = format!("the pool {pool}, where its executor has {slots}");
         if in_use < slots {
             let waiting_for =
                 format!("it waits to be launched, with {in_use} slots in use in {has}");
             let next = format!(
-                "a node takes it in a moment; if this lasts, the executor {} fails to prepare jobs, and the node's log says why",
+                "a node takes it in a moment; if this lasts, the executor {} is slow to prepare jobs or fails to, and the node's log says why",
                 spec.executor
             );
             return (Cause::NotLaunched, due, waiting_for, next);

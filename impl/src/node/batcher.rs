@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use jobproof_model::protocol::moves::backoff;
+use jobproof_model::backoff;
 
 use super::page::BYTES_MAX;
 use super::surveys::Survey;

@@ -3,8 +3,8 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+use jobproof_model::backoff;
 use jobproof_model::lifecycle::{AttemptId, Job, JobId, NodeId, Schedule, Site, Status, WriteId};
-use jobproof_model::protocol::moves::backoff;
 use jobproof_model::protocol::{
     Agenda, Answer, Call, Lane, Machine, Protocol, Purpose, Reply, Rest, Stage, Step, Task,
 };

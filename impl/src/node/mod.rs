@@ -207,7 +207,8 @@ impl<P: std::ops::Deref<Target: Protocol>> Node<P> {
 
     /// `None` if nothing waits to be sent, or if it has to wait for a batch in flight or a pause.
     pub fn next_batch(&mut self) -> Option<Batch> {
-        if !self.batcher.may_send(self.pools.room_for_backlog(), &self.config) {
+        let backlog = if self.may_launch() { self.pools.room_for_backlog() } else { 0 };
+        if !self.batcher.may_send(backlog, &self.config) {
             return None;
         }
         // Scans go last, so that they see the writes of their own batch.

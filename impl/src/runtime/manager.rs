@@ -15,7 +15,8 @@ use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Builder;
-use super::overview::{Kept, Overview};
+use super::kept::Kept;
+use super::overview::Overview;
 use super::vitals::Monitor;
 use crate::Error;
 use crate::credential::Identity;

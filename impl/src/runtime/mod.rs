@@ -4,6 +4,7 @@ mod builder;
 mod catalogue;
 mod event_loop;
 mod historian;
+pub(crate) mod kept;
 mod log_copier;
 mod manager;
 mod metrics;

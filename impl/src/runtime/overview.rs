@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jobproof_model::lifecycle::{Job, JobId, Name, Status, Timestamp};
-use tokio::time::Instant;
+use jobproof_model::lifecycle::{Job, JobId, Name, NodeId, Status, Timestamp};
 
 use super::{Manager, NodeInfo};
 use crate::Error;
@@ -13,8 +12,6 @@ use crate::link::ask;
 use crate::store::{Backlog, Request, Scan};
 
 const PAGE: u32 = 256;
-/// An overview is kept for this many times as long as it took, so watchers cost the store little.
-const KEPT_FOR: u32 = 20;
 
 #[derive(Debug)]
 pub(crate) struct Overview {
@@ -22,8 +19,8 @@ pub(crate) struct Overview {
     pub at: Timestamp,
     pub nodes: Vec<NodeInfo>,
     pub backlogs: Vec<Backlog>,
-    /// By pool, the attempts that have been launched and have not ended.
-    pub in_use: BTreeMap<Name, u64>,
+    /// How many attempts have been launched and have not ended, by pool and by launcher.
+    in_use: BTreeMap<(Name, NodeId), u64>,
     /// When the oldest stop that has not been carried out was asked for.
     pub oldest_stop: Option<Timestamp>,
     /// The earliest instant of any schedule that has yet to be dealt with.
@@ -40,6 +37,17 @@ pub(crate) struct PoolLoad {
 }
 
 impl Overview {
+    /// Leaves out the slots of live nodes that lack the executor.
+    #[cfg(feature = "http")]
+    pub fn slots_in_use_for(&self, executor: &str, pool: &str) -> u64 {
+        let is_unable =
+            |node: &&NodeInfo| node.is_live && node.offer.slots_for(executor, pool) == 0;
+        let unable = Vec::from_iter(self.nodes.iter().filter(is_unable).map(|node| node.id));
+        let counts =
+            self.in_use.iter().filter(|((own, node), _)| own == pool && !unable.contains(node));
+        counts.map(|(_, count)| count).sum()
+    }
+
     /// Those that a live node has, or that a job holds or waits for.
     pub fn pools(&self) -> BTreeMap<Name, PoolLoad> {
         let mut pools = BTreeMap::<Name, PoolLoad>::new();
@@ -47,8 +55,8 @@ impl Overview {
         for (pool, &slots) in live.flat_map(|node| &node.offer.pools) {
             pools.entry(pool.clone()).or_default().slots += u64::from(slots);
         }
-        for (pool, &in_use) in &self.in_use {
-            pools.entry(pool.clone()).or_default().in_use = in_use;
+        for ((pool, _), in_use) in &self.in_use {
+            pools.entry(pool.clone()).or_default().in_use += in_use;
         }
         for Backlog { lane, jobs, oldest_due } in &self.backlogs {
             let pool = lane.executor_and_pool().unwrap_or_default().1;
@@ -57,30 +65,6 @@ impl Overview {
             load.oldest_due = load.oldest_due.into_iter().chain([*oldest_due]).min();
         }
         pools
-    }
-}
-
-/// A value that is costly to read. Those who ask at the same time share one reading.
-#[derive(Debug)]
-pub(crate) struct Kept<T>(tokio::sync::Mutex<Option<(Instant, Arc<T>)>>);
-
-impl<T> Default for Kept<T> {
-    fn default() -> Self {
-        Self(tokio::sync::Mutex::default())
-    }
-}
-
-impl<T> Kept<T> {
-    pub async fn get(&self, read: impl Future<Output = Result<T, Error>>) -> Result<Arc<T>, Error> {
-        const KEPT_MAX: Duration = Duration::from_secs(10);
-        let mut kept = self.0.lock().await;
-        if let Some((_, value)) = kept.as_ref().filter(|(until, _)| Instant::now() < *until) {
-            return Ok(value.clone());
-        }
-        let began = Instant::now();
-        let value = Arc::new(read.await?);
-        *kept = Some((Instant::now() + KEPT_MAX.min(began.elapsed() * KEPT_FOR), value.clone()));
-        Ok(value)
     }
 }
 
@@ -95,8 +79,9 @@ impl Manager {
             let (spec, latest) = (&job.spec, job.latest());
             let stop = latest.stop.as_ref().filter(|_| job.status() == Status::Stopping);
             oldest_stop = oldest_stop.into_iter().chain(stop.map(|stop| stop.at)).min();
-            if spec.steps.is_none() && latest.launch.is_some() && latest.end.is_none() {
-                *in_use.entry(spec.pool.clone()).or_default() += 1;
+            let running = latest.launch.as_ref().filter(|_| latest.end.is_none());
+            if let Some(launch) = running.filter(|_| spec.steps.is_none()) {
+                *in_use.entry((spec.pool.clone(), launch.node)).or_default() += 1;
             }
         })
         .await?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Context, Next, Now, Purpose, Stage};
+use crate::backoff;
 use crate::lifecycle::{
     Attempt, End, Hold, Job, JobId, Name, Origin, Reason, Site, Spec, Status, Stop, Times, Values,
     Version,
@@ -108,11 +109,6 @@ pub fn end(job: &mut Job, end: End, cx: &Context) {
         let delay = backoff(job.spec.backoff, retried, BACKOFF_MAX.max(job.spec.backoff));
         add_attempt(job, Origin::Retry, delay, cx.now);
     }
-}
-
-/// `first`, doubled for each failure so far, up to `max`.
-pub fn backoff(first: Duration, failures: u32, max: Duration) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(failures)).min(max)
 }
 
 /// Ends an attempt. It is clean at once if nothing of it can be left in an executor.

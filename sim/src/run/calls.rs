@@ -3,7 +3,7 @@
 use jobproof_manager::node::{Batch, Ticket};
 use jobproof_manager::store::{Request, StoreError};
 use jobproof_model::lifecycle::{ExecutorKind, NodeId, Timestamp};
-use jobproof_model::protocol::{ExecutorCall, Operation, Reply, StoreCall};
+use jobproof_model::protocol::{ExecutorCall, Operation, StoreCall};
 
 use super::host::{Address, Input};
 use super::{Happening, Simulation};
@@ -38,15 +38,13 @@ impl Simulation {
         fate: Fate,
         at: Option<Timestamp>,
     ) -> (Input, Option<LateCall>) {
-        let is_applied = !matches!(fate, Fate::Dropped | Fate::Late);
-        let is_heard = is_applied && fate != Fate::ReplyLost;
         let (input, unapplied) = match message {
             Message::Store(Batch { requests, receipt }) => {
-                let (executed, unapplied) = match is_applied {
+                let (executed, unapplied) = match fate.is_applied() {
                     true => (Some(self.world.execute(requests)), None),
                     false => (None, Some(LateCall::Store(requests))),
                 };
-                let executed = executed.filter(|_| is_heard);
+                let executed = executed.filter(|_| fate.is_heard());
                 let executed =
                     executed.ok_or_else(|| StoreError::Failed("an injected fault".to_owned()));
                 (Input::Store(receipt, executed), unapplied)
@@ -54,11 +52,10 @@ impl Simulation {
             Message::Executor(ticket, call) => {
                 let manner =
                     Manner { at, refuses: fate == Fate::Refused, reuses: fate == Fate::Reused };
-                let reply = is_applied.then(|| self.world.perform(from, &call, manner));
-                let reply = reply.filter(|_| is_heard).unwrap_or(Reply::Unanswered);
+                let reply = fate.deliver(|| self.world.perform(from, &call, manner));
                 (Input::Executor(ticket, reply), Some(LateCall::Executor(from, call)))
             }
-            Message::List if is_heard => (Input::Listed(self.world.list(from)), None),
+            Message::List if fate.is_heard() => (Input::Listed(self.world.list(from)), None),
             Message::List => (Input::Listed(Vec::new()), None),
         };
         (input, unapplied.filter(|_| fate == Fate::Late))

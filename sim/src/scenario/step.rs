@@ -3,7 +3,7 @@
 use std::fmt;
 
 use jobproof_model::lifecycle::{Name, Outcome, Rule, Status};
-use jobproof_model::protocol::{Edit, Machine, Purpose, Stage, Task};
+use jobproof_model::protocol::{Edit, Machine, Purpose, Reply, Stage, Task};
 use serde::{Deserialize, Serialize};
 
 /// Times are in milliseconds, from any origin.
@@ -270,6 +270,23 @@ pub enum Fate {
     Reused,
     /// The node that is checked on looks silent.
     Silent,
+}
+
+impl Fate {
+    /// Whether the call takes effect now.
+    pub fn is_applied(self) -> bool {
+        !matches!(self, Self::Dropped | Self::Late)
+    }
+
+    /// Whether its caller gets the reply.
+    pub fn is_heard(self) -> bool {
+        self.is_applied() && self != Self::ReplyLost
+    }
+
+    /// Performs the call if it takes effect now, and returns what its caller hears.
+    pub fn deliver(self, perform: impl FnOnce() -> Reply) -> Reply {
+        self.is_applied().then(perform).filter(|_| self.is_heard()).unwrap_or(Reply::Unanswered)
+    }
 }
 
 /// A node's place in the cluster, written `A`, `B`, `C` and so on.

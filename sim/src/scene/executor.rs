@@ -27,6 +27,17 @@ pub enum State {
     Ended(Outcome),
 }
 
+impl State {
+    /// The ways in which an execution can end by itself from here.
+    pub fn outcomes(self) -> &'static [Outcome] {
+        match self {
+            Self::Running => &[Outcome::Succeeded, Outcome::Failed],
+            Self::Stopping => &[Outcome::Stopped, Outcome::Succeeded, Outcome::Failed],
+            Self::Inert | Self::Ended(_) => &[],
+        }
+    }
+}
+
 /// The choices that the executor has in answering a call.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Manner {

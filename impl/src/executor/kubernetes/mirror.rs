@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
+use jobproof_model::backoff;
 use jobproof_model::lifecycle::{AttemptId, JobId};
-use jobproof_model::protocol::moves::backoff;
 use kube::ResourceExt;
 use kube::api::{Api, DynamicObject};
 use kube::runtime::watcher::{self, Event};

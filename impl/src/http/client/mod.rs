@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use jobproof_model::protocol::moves::backoff;
+use jobproof_model::backoff;
 use reqwest::{Certificate, Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;

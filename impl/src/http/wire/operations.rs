@@ -35,7 +35,7 @@ pub struct Why {
 pub enum Cause {
     /// A live node could run it, and every slot that it could have is taken.
     PoolFull,
-    /// Its pool has free slots. If this lasts, its executor fails to prepare jobs.
+    /// Its pool has free slots. If this lasts, its executor is slow to prepare jobs, or fails to.
     NotLaunched,
     /// A retry is not due yet.
     BackOff,

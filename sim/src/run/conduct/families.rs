@@ -15,7 +15,13 @@ impl Simulation {
         let is_retried = new.attempt(number + 1).is_some_and(|next| next.origin == Origin::Retry);
         let reason = attempt.end.as_ref().and_then(|end| end.reason.as_ref());
         if is_retried && matches!(reason, Some(Reason::Step(_))) {
-            let is_right = may_retry(&children());
+            // One that timed out may not have reached the children that an earlier attempt lost.
+            let is_left_lost =
+                |child: &&Attempt| attempt.timed_out_at.is_some() && child.status() == Status::Lost;
+            let latest = self.world.children(subject).map(Job::latest);
+            let is_right = may_retry(&Vec::from_iter(
+                children().into_iter().chain(latest.filter(is_left_lost)),
+            ));
             self.require(is_right, &new.key, "a retry ran a step again that a user had stopped");
         } else if new.spec.is_application
             && !old.has_ended()
