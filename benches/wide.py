@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Times jobproof at sizes past the usual, and through its command line.
+"""Times jobproof at sizes past the usual, and through its API and its command line.
 
 Usage: benches/wide.py [NAME...], with the names of the functions below; all take half an hour.
 """
 
 import contextlib
+import http.client
 import json
 import os
 import select
@@ -136,6 +137,43 @@ def commands(_: str) -> None:
         print(f"a job that prints 1 GB: {took:.1f} s; peak {megabytes(pid, 'VmHWM')} MB; store {on_disk} MB")
 
 
+def requests(_: str) -> None:
+    """The API, over one connection."""
+    with node("a"):
+        host = Path("a/address").read_text().split()[0].removeprefix("http://")
+        connection = http.client.HTTPConnection(host)
+        headers = {"Authorization": f"Bearer {Path('a/token').read_text().strip()}"}
+
+        def ask(method: str, path: str, body: object = None) -> tuple[float, bytes]:
+            began = time.perf_counter()
+            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            reply = connection.getresponse()
+            text = reply.read()
+            assert reply.status < 300, text
+            return time.perf_counter() - began, text
+
+        def finish(job: object) -> tuple[float, int]:
+            submitting, text = ask("POST", "/v1/jobs", job)
+            waiting, text = ask("GET", f"/v1/jobs/{json.loads(text)['id']}?wait=60s")
+            assert json.loads(text)["status"] == "succeeded", text
+            return submitting + waiting, json.loads(text)["id"]
+
+        for size in [100, 1000]:
+            took, job = finish({"steps": [{"name": "s", "command": ["true"], "partitions": size}]})
+            print(f"a step of {size} partitions: {took:.2f} s")
+            driver = f'for name in $(seq {size}); do "$0" run --name $name --wait -- true; done'
+            took, _id = finish({"application": True, "command": ["sh", "-ec", driver, PROGRAM]})
+            print(f"  an application of as many jobs, in turn: {took:.2f} s")
+            plan = {"cron": "@yearly", "job": {"command": ["true"], "pool": "elsewhere"}}
+            for action, body in [("", plan), ("/trigger", {}), ("/pause", {})]:
+                times = [ask("POST", f"/v1/schedules/s{size}-{n}{action}", body)[0] for n in range(size)]
+                print(f"  POST /v1/schedules/NAME{action}: {statistics.median(times) * 1e3:.1f} ms")
+            pages = [f"jobs/{job}", f"jobs/{job}/why", f"jobs?limit={size}", "schedules", "pools", "attention"]
+            for path in [*(f"/v1/{page}" for page in pages), "/metrics", "/health"]:
+                median = statistics.median(ask("GET", path)[0] for _ in range(11))
+                print(f"  GET {path}: {median * 1e3:.1f} ms")
+
+
 def crowd(_: str) -> None:
     """1,000 commands at once. Ten times as many would exhaust 24 GB of memory."""
     with node("a", "--pool", "default=1000") as pid:
@@ -148,7 +186,7 @@ def crowd(_: str) -> None:
 
 
 ALL: list[Callable[[str], None]] = [
-    million, conflicts, slow_commits, large, commands, crowd, steady_sqlite, steady_postgres
+    million, conflicts, slow_commits, large, commands, requests, crowd, steady_sqlite, steady_postgres
 ]
 for measure in [{each.__name__: each for each in ALL}[name] for name in sys.argv[1:]] or ALL:
     with stores() as (folder, postgres), contextlib.chdir(folder):
