@@ -348,7 +348,7 @@ impl Tables for Rows<'_> {
         Ok(self.number("SELECT count(*) FROM jobs WHERE id = ?", [id.0.cast_signed()])? > 0)
     }
 
-    /// One indexed range for each status, so the cost does not follow the history.
+    /// The cost follows the limit and the number of watched jobs, but not the history.
     fn newest(&mut self, listing: &Listing, limit: u32) -> Result<Vec<JobId>> {
         let (source, before) = (listing.source.as_deref(), at_most(listing.bound().0));
         let read: fn(&Row) -> Result<JobId> = |row| number(row, 0).map(JobId);
