@@ -53,7 +53,7 @@ fn nodes_follow_the_models() {
 }
 
 #[test]
-#[ignore = "takes a minute; .ci/run runs it"]
+#[ignore = "takes five minutes; .ci/run runs it"]
 fn nodes_follow_the_models_at_wider_bounds() {
     let jobs = ExecutorKind::VARIANTS
         .iter()
