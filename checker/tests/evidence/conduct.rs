@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use jobproof_model::designs::SHIPPED;
-use jobproof_sim::{Faults, Landmark, Setup, StoreKind, Totals, run};
+use jobproof_sim::{Fault, Faults, Landmark, Setup, StoreKind, Totals, run};
 
 fn totals(store: StoreKind, seeds: impl Iterator<Item = u64>) -> Totals {
     let mut totals = Totals::default();
@@ -49,4 +49,10 @@ fn application_that_is_stopped_between_two_drivers_ends_promptly() {
 #[test]
 fn batch_job_that_ends_as_the_children_that_an_earlier_attempt_lost_may_be_retried() {
     assert!(totals(StoreKind::Memory, [757].into_iter()).reached.contains(&Landmark::TimedOut));
+}
+
+#[test]
+fn run_is_not_judged_before_a_frozen_node_has_taken_its_requests() {
+    let totals = totals(StoreKind::Memory, [1799183942195].into_iter());
+    assert!(totals.faults_fired.contains_key(&Fault::Pause));
 }

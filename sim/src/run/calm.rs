@@ -35,6 +35,8 @@ impl Simulation {
         let mut nodes = self.hosts.iter().flat_map(|host| &host.node);
         self.late_calls > 0
             || self.hosts.iter().any(|host| host.node.is_none() || host.notes.is_draining)
+            // A frozen node may yet take requests that were sent before the calm.
+            || self.hosts.iter().any(|host| host.paused_until >= self.now)
             || nodes.any(|node| node.machines().next().is_some())
             || self.world.is_unsettled()
     }
