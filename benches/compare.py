@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Runs each peer and jobproof in turn, and prints the ratios of their medians.
 
-Needs micromamba. The first run installs the peers under PEERS_HOME. Exits 1 if a target is missed.
+Needs Node.js 26 and micromamba. The first run installs the peers under PEERS_HOME.
+Exits 1 if a target is missed.
 """
 
 import argparse
@@ -15,10 +16,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import HOME, PROGRAMS, ROOT, document, jobproof, stores
+from rig import HOME, ROOT, document, jobproof, stores
 
 PEERS: Path = ROOT / "benches/peers"
-ENV: dict[str, str] = {**os.environ, "PEERS_HOME": str(HOME), "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
+ENV: dict[str, str] = {**os.environ, "PEERS_HOME": str(HOME)}
 Figure = Callable[[], float]
 
 
@@ -35,7 +36,7 @@ class Race:
 def install() -> None:
     (HOME / "node").mkdir(exist_ok=True)
     shutil.copy(PEERS / "package.json", HOME / "node")
-    subprocess.run([PROGRAMS / "npm", "install", "--silent"], cwd=HOME / "node", env=ENV, check=True)
+    subprocess.run(["npm", "install", "--silent"], cwd=HOME / "node", env=ENV, check=True)
     for crate in ["apalis", "turmoil"]:
         shutil.copytree(PEERS / crate, HOME / crate, dirs_exist_ok=True)
         build = ["cargo", "build", "--quiet", "--release", "--target-dir", str(HOME / "target")]
@@ -53,7 +54,7 @@ def races(program: str, folder: Path, url: str) -> list[Race]:
         return lambda: float(document(*words, env=ENV)[name])
 
     def node(name: str, peer: str, *words: object) -> Figure:
-        return figure(name, PROGRAMS / "node", PEERS / f"{peer}.mjs", url, *words)
+        return figure(name, "node", PEERS / f"{peer}.mjs", url, *words)
 
     def apalis(name: str, *words: object) -> Figure:
         peer = HOME / "target/release/apalis-bench"

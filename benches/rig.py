@@ -34,9 +34,8 @@ def document(*words: object, env: dict[str, str] | None = None) -> Any:
 def stores() -> Iterator[tuple[Path, str]]:
     """An empty folder, and the URL of a new PostgreSQL on loopback with its default settings."""
     if not (PROGRAMS / "postgres").exists():
-        packages = ["nodejs=24", "postgresql=18"]
         subprocess.run(
-            ["micromamba", "create", "-yq", "-p", PROGRAMS.parent, "-c", "conda-forge", *packages],
+            ["micromamba", "create", "-yq", "-p", PROGRAMS.parent, "-c", "conda-forge", "postgresql=18"],
             check=True,
         )
     user = "nobody" if os.geteuid() == 0 else None

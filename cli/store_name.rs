@@ -40,7 +40,6 @@ impl StoreName {
         match self {
             Self::Url(url) => Ok(url.clone()),
             Self::File(path) => std::path::absolute(path)?
-                .into_os_string()
                 .into_string()
                 .map_err(|_| io::Error::other("its name is not Unicode")),
         }

@@ -3,7 +3,7 @@
 use jobproof_model::guarantees::{Breach, Guarantee};
 use jobproof_sim::scenario::{Action, Fate, Line, NodeName};
 use jobproof_sim::{Replayed, Scenario};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 /// From left to right: the user, each node, the store, and the executor.
 struct Lanes {
@@ -45,7 +45,7 @@ fn fault(line: &Line) -> Option<String> {
     }
 }
 
-pub fn page(design: &str, scenario: &Scenario, replayed: &Replayed) -> Markup {
+pub fn page(design: &str, scenario: &Scenario, replayed: &Replayed) -> Html {
     let (lanes, story) = (Lanes { nodes: scenario.nodes.into() }, &replayed.story);
     let broken =
         Vec::from_iter(story.breaches.iter().map(|(breach, _)| breach.guarantee.to_string()));
@@ -64,7 +64,7 @@ pub fn page(design: &str, scenario: &Scenario, replayed: &Replayed) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width";
                 title { (title) }
-                style { (PreEscaped(include_str!("picture.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("picture.css"))) }
             }
             body style={ "--lanes:" (lanes.nodes + 3) } {
                 h1 { (title) }
@@ -92,7 +92,7 @@ pub fn page(design: &str, scenario: &Scenario, replayed: &Replayed) -> Markup {
     }
 }
 
-fn row(number: usize, line: &Line, lanes: &Lanes, with_times: bool, is_changed: bool) -> Markup {
+fn row(number: usize, line: &Line, lanes: &Lanes, with_times: bool, is_changed: bool) -> Html {
     let ((from, to), fault) = (lanes.of(line), fault(line));
     html! {
         .row.breaks[!line.breaches.is_empty()] {
@@ -113,6 +113,6 @@ fn row(number: usize, line: &Line, lanes: &Lanes, with_times: bool, is_changed: 
     }
 }
 
-fn breaches(breaches: &[Breach]) -> Markup {
+fn breaches(breaches: &[Breach]) -> Html {
     html! { @for breach in breaches { strong { "This breaks " (breach.guarantee) ": " (breach.how) "." } } }
 }

@@ -112,7 +112,6 @@ impl JobFlags {
             Failure::bad_input(format!("cannot tell the current folder: {error}"))
         })?;
         let base_dir = folder
-            .into_os_string()
             .into_string()
             .map_err(|_| Failure::bad_input("the current folder's name is not Unicode"))?;
         let outer = Definition { template, base_dir: Some(base_dir), ..Definition::default() };

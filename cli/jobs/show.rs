@@ -71,8 +71,8 @@ pub fn job(job: &JobView) -> String {
         ("command", latest.command.as_ref().map(shell_words::join)),
         ("folder", latest.cwd.clone()),
         ("env", Some(job.env.join(", ")).filter(|names| !names.is_empty())),
-        ("executor", Some(job.executor.clone()).filter(|_| job.steps.is_empty())),
-        ("pool", Some(job.pool.clone()).filter(|_| job.steps.is_empty())),
+        ("executor", job.steps.is_empty().then(|| job.executor.clone())),
+        ("pool", job.steps.is_empty().then(|| job.pool.clone())),
         ("retries", retries),
         ("timeout", job.timeout.map(duration)),
         ("handle", latest.handle.clone()),
@@ -108,7 +108,7 @@ pub fn list(list: &JobList) -> String {
         [
             job.id.to_string(),
             colour::status(job.status),
-            job.exit_code.map(|code| code.to_string()).unwrap_or_default(),
+            job.exit_code.map_or_default(|code| code.to_string()),
             format!("{:.0}", job.queued_at),
             took.unwrap_or_default(),
             printable(&format!("{label:.LABEL_CHARS_MAX$}{more}")),
@@ -142,7 +142,7 @@ pub fn nodes(list: &NodeList) -> String {
 
 pub fn pools(list: &PoolList) -> String {
     let rows = list.pools.iter().map(|pool| {
-        let oldest = pool.oldest_queued_at.map(|at| format!("{at:.0}")).unwrap_or_default();
+        let oldest = pool.oldest_queued_at.map_or_default(|at| format!("{at:.0}"));
         [printable(&pool.name), pool.slots.to_string(), pool.queued.to_string(), oldest]
     });
     table([["POOL", "SLOTS", "QUEUED", "OLDEST"].map(String::from)].into_iter().chain(rows))

@@ -1,5 +1,6 @@
 //! The library as a program uses it: tokio, handlers, and nodes that share a store.
 
+use std::assert_matches;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -106,14 +107,14 @@ async fn bad_job_in_a_bulk_fails_alone() {
         (None, Spec::new("succeed", "")),
     ];
     let results = alone().await.submit_all(jobs).await;
-    assert!(matches!(
+    assert_matches!(
         results[..],
         [
             Err(Error::Invalid(InvalidSpec::BadName { .. })),
             Err(Error::Invalid(InvalidSpec::BadText { .. })),
             Ok(_)
         ]
-    ));
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -265,10 +266,10 @@ async fn failing_store_gives_its_error_and_sending_again_runs_the_job_once() {
 async fn settings_that_cannot_work_are_refused() {
     let twice = node(MemoryStore::default()).handler("fail", async |_| Ok(()));
     assert_eq!(twice.start().await.unwrap_err().to_string(), "two executors are named \"fail\"");
-    assert!(matches!(
+    assert_matches!(
         node(MemoryStore::default()).pool("a/b", 1).start().await,
         Err(Error::Invalid(_))
-    ));
+    );
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use jobproof_manager::{
     HandlerResult, Job, JobContext, Kind, Manager, Plan, Rule, Spec, Status, Timestamp,
 };
 
-const HOUR: Duration = Duration::from_secs(3600);
+const HOUR: Duration = Duration::from_hours(1);
 
 /// Its node has no executor, so each job stays live until the test ends it.
 struct Bench {

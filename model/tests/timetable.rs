@@ -49,7 +49,7 @@ fn fixed_time_that_repeats_fires_only_the_first_time() {
 fn every_n_minutes_keeps_its_pace_through_a_whole_year() {
     for zone in ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Nuuk"] {
         let (when, start) = (cron("*/15 * * * *", zone), at("2027-01-01T00:00Z"));
-        let paced = (1..=366 * 96).map(|count| start + Duration::from_secs(900 * count));
+        let paced = (1..=366 * 96).map(|count| start + Duration::from_mins(15 * count));
         assert!(when.timetable().unwrap().instants_after(start).take(366 * 96).eq(paced), "{zone}");
     }
 }
@@ -74,7 +74,7 @@ fn names_work_in_any_letter_case() {
 #[test]
 fn interval_includes_its_start_and_not_its_end() {
     let (start, end) = (Some(at("2027-01-01T00:10Z")), Some(at("2027-01-01T02:10Z")));
-    let when = When { start, end, ..Rule::Every(Duration::from_secs(3600)).into() };
+    let when = When { start, end, ..Rule::Every(Duration::from_hours(1)).into() };
     assert_eq!(next(&when, "2020-01-01T00:00Z", 9), "01 00:10+00, 01 01:10+00");
 }
 

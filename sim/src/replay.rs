@@ -160,7 +160,7 @@ impl<'a> Player<'a> {
         let own =
             world.events.drain(..).filter(|&(subject, _)| world.subjects[subject].key == step.job);
         let events = own.map(|(_, event)| event).collect();
-        let record = world.subject_with_key(&step.job).map_or_else(Vec::new, |at| {
+        let record = world.subject_with_key(&step.job).map_or_default(|at| {
             let Subject { record, schedule, .. } = &world.subjects[at];
             [snapshot::of_job(record.as_ref()), snapshot::of_schedule(schedule.as_ref())].concat()
         });

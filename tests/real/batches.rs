@@ -30,7 +30,7 @@ fn start_on_a_stop_on_b_restart(script: &str, partitions: Option<usize>, restart
     let home = Home::new();
     let (mut a, mut b) = (home.serve("a", ""), home.serve("b", "--pool default=0"));
     home.write("work.sh", script);
-    let partitioning = partitions.map(|count| format!("partitions = {count}")).unwrap_or_default();
+    let partitioning = partitions.map_or_default(|count| format!("partitions = {count}"));
     home.write(
         "job.toml",
         format!(

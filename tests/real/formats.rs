@@ -1,5 +1,6 @@
 //! What each released format left on disk still opens whole. The samples are never changed.
 
+use std::assert_matches;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -58,10 +59,10 @@ async fn execution_folders_of_format_1_give_their_outcome_and_log_or_start() {
         while !seen.progress.is_over() {
             seen = executor.observe(&handle).await.unwrap();
         }
-        assert!(matches!(
+        assert_matches!(
             seen.progress,
             Progress::Ended { outcome: Outcome::Failed, exit_code: Some(3), .. }
-        ));
+        );
         assert!(seen.started_at.is_some() && seen.started_at <= seen.finished_at);
         let log = executor.read_log(&handle, 0).await.unwrap().unwrap();
         assert_eq!(Vec::from_iter(log.pieces().map(|(_, bytes)| bytes)), [b"hello\n"]);

@@ -18,8 +18,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use strum::VariantArray;
 
-const HOUR: Duration = Duration::from_secs(3600);
-const RETAIN: Duration = Duration::from_secs(3600 * 1000);
+const HOUR: Duration = Duration::from_hours(1);
+const RETAIN: Duration = Duration::from_hours(1000);
 const UNSERVED_POOL: &str = "nowhere";
 
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! A schedule gives each instant the fate that the manual gives it, worked out here with plain lists.
 
+use std::assert_matches;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -76,8 +77,10 @@ impl Trial {
     /// An edit that is sent again changes nothing.
     fn edit(&mut self, edit: Edit) {
         let answers = [(); 2].map(|()| self.run(Task::Edit("s".into(), edit.clone())));
-        assert!(
-            matches!(&answers, [Answer::Schedule(a), Answer::Schedule(b)] if (a.next, &a.plan, a.paused_at) == (b.next, &b.plan, b.paused_at))
+        assert_matches!(
+            &answers,
+            [Answer::Schedule(a), Answer::Schedule(b)]
+                if (a.next, &a.plan, a.paused_at) == (b.next, &b.plan, b.paused_at)
         );
     }
 

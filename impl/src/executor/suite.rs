@@ -217,7 +217,7 @@ impl<'a, S: Subject> Trial<'a, S> {
             }
             Call::Find => {
                 let found = executor.find(self.attempt).await?;
-                let expected = Some(handle).filter(|_| self.state != State::Discarded);
+                let expected = (self.state != State::Discarded).then_some(handle);
                 require(found.as_ref() == expected, "find gave the wrong answer")?;
             }
             Call::Stop => {

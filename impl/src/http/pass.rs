@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jobproof_model::lifecycle::Timestamp;
 
-pub(super) const LIFE: Duration = Duration::from_secs(12 * 3600);
+pub(super) const LIFE: Duration = Duration::from_hours(12);
 
 /// Signs with the token, so a pass outlasts a restart of the node, and ends with a new token.
 pub(super) struct Signer([u8; 32]);

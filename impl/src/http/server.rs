@@ -26,7 +26,7 @@ use crate::{Error, Job, Manager};
 
 /// A silent connection holds a file descriptor, which the node may need in order to stop a job.
 const IDLE_TIME: Duration = Duration::from_secs(10);
-const WAIT_MAX: Duration = Duration::from_secs(60);
+const WAIT_MAX: Duration = Duration::from_mins(1);
 /// How long the requests under way get to finish, once the API is closed.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
 

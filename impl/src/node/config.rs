@@ -55,7 +55,7 @@ impl Config {
             pools: [Spec::DEFAULT_POOL, Spec::APPLICATION_POOL]
                 .map(|pool| (pool.into(), Self::DEFAULT_SLOTS))
                 .into(),
-            retain: Duration::from_secs(7 * 24 * 3600),
+            retain: Duration::from_hours(7 * 24),
             poll_every: Duration::from_secs(1),
             observe_every: Duration::from_secs(5),
             patrol_every: Duration::from_secs(10),

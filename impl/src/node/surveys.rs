@@ -76,7 +76,7 @@ impl Surveys {
             return;
         };
         let last = page.last().filter(|_| page.len() == limit as usize);
-        let due = |job| Agenda::of(job).lane.map(|(_, due)| due).unwrap_or_default();
+        let due = |job| Agenda::of(job).lane.map_or_default(|(_, due)| due);
         progress.after = last.map(|job| (due(job), job.id));
         progress.has_finished_once |= last.is_none();
     }

@@ -40,7 +40,7 @@ type Restorer = Box<dyn FnOnce(Manager) -> BoxFuture<'static, HandlerResult> + S
 /// let manager = Manager::builder(MemoryStore::default())
 ///     .handler("report", async |_| Ok(()))
 ///     .pool("reports", 2)
-///     .retain(Duration::from_secs(3600))
+///     .retain(Duration::from_hours(1))
 ///     .configure(|config| config.name = "reporter".into())
 ///     .start()
 ///     .await?;

@@ -106,8 +106,7 @@ impl Historian {
                 match seen.progress {
                     Progress::Running => (Some(start), None),
                     Progress::Ended { outcome, .. } => (
-                        Some(start)
-                            .filter(|_| seen.started_at.is_some() || outcome != Outcome::Stopped),
+                        (seen.started_at.is_some() || outcome != Outcome::Stopped).then_some(start),
                         Some(Event::ExecutionEnded { attempt, outcome, at: seen.finished_at }),
                     ),
                     Progress::Missing => {

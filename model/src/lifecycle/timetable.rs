@@ -130,7 +130,7 @@ impl Timetable<'_> {
         let until = self.when.end.map_or(until, |end| end.min(until));
         let mut span = match self.when.rule {
             Rule::Every(interval) => interval,
-            _ => Duration::from_secs(60),
+            _ => Duration::from_mins(1),
         };
         loop {
             let from = after.max(until - span);

@@ -38,8 +38,8 @@ impl Profile {
             kind,
             site,
             timing,
-            intent_grace: Duration::from_secs(60),
-            look_for: Duration::from_secs(3600),
+            intent_grace: Duration::from_mins(1),
+            look_for: Duration::from_hours(1),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::lifecycle::{
     Version,
 };
 
-const BACKOFF_MAX: Duration = Duration::from_secs(3600);
+const BACKOFF_MAX: Duration = Duration::from_hours(1);
 
 /// A job that the store has yet to give an id.
 pub fn new_job(key: Name, spec: Arc<Spec>, now: Now) -> Job {

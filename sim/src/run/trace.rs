@@ -103,7 +103,7 @@ impl Simulation {
     }
 
     fn timed(&self, host: usize, mut step: Step, machine: &Machine) -> Step {
-        let now = self.hosts[host].node.as_ref().map(|node| node.now()).unwrap_or_default();
+        let now = self.hosts[host].node.as_ref().map_or_default(|node| node.now());
         (step.clock, step.wall) =
             (now.store.as_millis().max(0).cast_unsigned(), now.wall.as_millis());
         if let (Action::Sweep, Task::Sweep(swept)) = (step.action, &machine.task) {

@@ -90,7 +90,7 @@ impl fmt::Display for Story {
 }
 
 fn deed(step: &Step) -> String {
-    let node = step.node.map_or_else(String::new, |node| format!("node {node}"));
+    let node = step.node.map_or_default(|node| format!("node {node}"));
     let (job, attempt) = (&step.job, format!("attempt {} of {}", step.attempt, step.job));
     let asks = |what: &str| format!("A user asks {node} to {what} {job}");
     let call = match step.action {

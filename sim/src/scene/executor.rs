@@ -50,7 +50,7 @@ pub struct Manner {
 
 /// The handle of a job's `number`th execution.
 pub fn handle(number: u32) -> Handle {
-    Handle(itoa::Buffer::new().format(number).into())
+    Handle(number.format_into(&mut std::fmt::NumBuffer::new()).into())
 }
 
 impl Execution {

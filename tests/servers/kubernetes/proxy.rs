@@ -1,6 +1,5 @@
 //! An HTTP proxy before the API server. It notes calls, holds them up, and serves pods' logs.
 
-use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -85,9 +84,7 @@ impl Proxy {
             }
         });
         Body::from_stream(
-            stream::iter(["2027-01-02T03:04:05.000000000Z hello\n"])
-                .chain(end)
-                .map(Ok::<_, Infallible>),
+            stream::iter(["2027-01-02T03:04:05.000000000Z hello\n"]).chain(end).map(Ok::<_, !>),
         )
         .into_response()
     }

@@ -23,7 +23,7 @@ const STREAM_END: Duration = Duration::from_secs(2);
 const REOPEN_PAUSE: Duration = Duration::from_secs(2);
 const READ_TIME: Duration = Duration::from_secs(20);
 /// How long the result waits for a log that cannot be read.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 #[derive(Clone)]
 pub(super) struct Source {

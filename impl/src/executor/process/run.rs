@@ -206,7 +206,7 @@ impl Pipe {
         if let Some(receiver) = &mut self.receiver
             && let Ok(1..) = receiver.read_buf(&mut self.buffer).await
         {
-            return (self.stream, self.buffer.drain(..).collect());
+            return (self.stream, self.buffer.split_off(0));
         }
         self.receiver = None;
         std::future::pending().await

@@ -1,5 +1,7 @@
 //! The part of the suite that is about identity, children, schedules, listings, logs and templates.
 
+use std::assert_matches;
+
 use jobproof_manager::credential::Identity;
 use jobproof_manager::log::{Chunk, Stream};
 use jobproof_manager::store::{Listing, TemplateChange, TemplateRefusal};
@@ -183,13 +185,13 @@ pub fn fire_is_applied_whole_or_not_at_all(maker: &dyn Maker) {
         call(store, fire(&Schedule { added_by: WriteId(8), ..moved.clone() }, 1)),
         stands(&added, false)
     );
-    assert!(matches!(call(store, fire(&moved, 0)), Reply::Conflict(Some(_))));
+    assert_matches!(call(store, fire(&moved, 0)), Reply::Conflict(Some(_)));
     assert_eq!(
         [one(store, window(1)), one(store, skips())],
         [Response::Due(vec![(at(3), "s".into())]), Response::Skips(vec![])]
     );
 
-    assert!(matches!(call(store, fire(&moved, 1)), Reply::Committed(_)));
+    assert_matches!(call(store, fire(&moved, 1)), Reply::Committed(_));
     let stored = Schedule { version: Version(1), ..moved.clone() };
     assert_eq!(call(store, fire(&moved, 2)), stands(&stored, true));
     assert_eq!(

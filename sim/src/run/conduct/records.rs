@@ -40,7 +40,7 @@ pub(super) fn backoff(job: &Job) -> u64 {
 impl Simulation {
     pub(in crate::run) fn inspect_changes(&mut self) {
         for Change { subject, old, new } in
-            self.world.changes.as_mut().map(std::mem::take).unwrap_or_default()
+            self.world.changes.as_mut().map_or_default(std::mem::take)
         {
             self.sight_change(old.as_ref(), new.as_ref());
             self.conduct.waiting.remove(&subject);
