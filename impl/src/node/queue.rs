@@ -1,8 +1,8 @@
 //! How far a node has read in one lane, and how it shares that lane with the other nodes.
 //!
 //! A node takes whatever is next until it loses a race for a launch. For a while it then keeps to
-//! its own share. At each poll it helps with what the others have left, in small pages, until it
-//! loses another race. All this only saves work: a launch is safe whoever tries it.
+//! its own share. At each poll it helps with what the others have left, in pages that grow for as
+//! long as it loses no race. All this only saves work: a launch is safe whoever tries it.
 
 use std::time::Duration;
 
@@ -16,8 +16,6 @@ use crate::store::{Scan, Share};
 pub(super) const STAND_BY: Duration = Duration::from_millis(50);
 const CONTESTED_FOR: Duration = Duration::from_secs(5);
 const PAGE_FIRST: u32 = 16;
-/// A helper in time catches up with the share's own node, and then one of them loses whole pages.
-const LEFTOVERS_PAGE_MAX: u32 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reach {
@@ -117,7 +115,7 @@ impl Queue {
         let (share, age, wanted) = match self.reach {
             Reach::All => (Share::ALL, Duration::ZERO, free.min(self.page)),
             Reach::OwnShare => (self.share, Duration::ZERO, free),
-            Reach::Leftovers => (Share::ALL, STAND_BY, free.min(self.page).min(LEFTOVERS_PAGE_MAX)),
+            Reach::Leftovers => (Share::ALL, STAND_BY, free.min(self.page)),
         };
         let (reach, after) = (self.reach, self.after);
         let limit = wanted.saturating_add(self.passed_over).min(limit_max).min(self.limit.0);
@@ -155,8 +153,14 @@ impl Queue {
                 self.passed_over += 1;
             }
         }
-        if scan.reach != Reach::OwnShare && picked.len() >= self.page as usize {
-            self.page = self.page.saturating_mul(2);
+        if picked.len() >= self.page as usize {
+            self.page = self.page.saturating_add(match scan.reach {
+                Reach::All => self.page,
+                Reach::OwnShare => 0,
+                // A helper that catches up with the share's node loses its last pages, which are
+                // to be a small part of what it has taken.
+                Reach::Leftovers => self.page / 8,
+            });
         }
         if !scan.is_overtaken {
             self.may_have_work |= has_more || self.has_news;
@@ -217,11 +221,11 @@ mod tests {
 
         queue.rewind(STAND_BY);
         assert_eq!(next_scan(&mut queue, true), (Share::ALL, STAND_BY, 16));
-        assert_eq!(next_scan(&mut queue, true), (Share::ALL, STAND_BY, 32));
-        assert_eq!(next_scan(&mut queue, false), (Share::ALL, STAND_BY, 32));
+        assert_eq!(next_scan(&mut queue, true), (Share::ALL, STAND_BY, 18));
+        assert_eq!(next_scan(&mut queue, false), (Share::ALL, STAND_BY, 20));
         assert_eq!(next_scan(&mut queue, false), (OWN, zero, 100));
 
         queue.rewind(CONTESTED_FOR);
-        assert_eq!(next_scan(&mut queue, false), (Share::ALL, zero, 64));
+        assert_eq!(next_scan(&mut queue, false), (Share::ALL, zero, 20));
     }
 }
