@@ -77,6 +77,14 @@ fn check_that_is_cut_short_exits_3_and_says_undecided() {
 }
 
 #[test]
+fn story_names_the_step_that_breaks_each_guarantee() {
+    let ran = replay(include_str!("scenarios/lease-takeover-breaks-no-double-submission.toml"));
+    for told in ["Step 9 breaks no-lost-job", "Step 13 breaks no-double-submission"] {
+        assert!(ran.out.contains(told), "{}", ran.out);
+    }
+}
+
+#[test]
 fn saved_failure_replays_to_the_same_broken_guarantee() {
     for command in ["check", "sim --seeds 0..4"] {
         let folder = tempfile::tempdir().unwrap();

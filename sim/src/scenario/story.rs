@@ -82,8 +82,10 @@ impl fmt::Display for Story {
                 "      From here on there are no faults, and the nodes have all the time they need."
             )?;
         }
-        for (Breach { guarantee, how, .. }, _) in &self.breaches {
-            writeln!(f, "      This breaks {guarantee}: {how}.")?;
+        for (breach @ Breach { guarantee, how, .. }, _) in &self.breaches {
+            let at = self.lines.iter().position(|line| line.breaches.contains(breach));
+            let cause = at.map_or("This".to_owned(), |index| format!("Step {}", index + 1));
+            writeln!(f, "      {cause} breaks {guarantee}: {how}.")?;
         }
         Ok(())
     }
