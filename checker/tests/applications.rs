@@ -28,6 +28,6 @@ fn shipped_design_holds_and_reaches_every_landmark() {
 #[test]
 fn reduced_and_unreduced_checks_agree() {
     let check =
-        Check { time_limit: Some(Duration::from_secs(120)), ..application(&SHIPPED, 1, 0, 1) };
+        Check { time_limit: Some(Duration::from_mins(2)), ..application(&SHIPPED, 1, 0, 1) };
     assert_eq!(check.run().verdicts, Check { reduce: false, ..check }.run().verdicts);
 }

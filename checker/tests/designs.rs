@@ -10,7 +10,7 @@ use jobproof_model::lifecycle::ExecutorKind::{Findable, Held};
 use jobproof_sim::{Scenario, Setup, StoreKind, replay, run};
 
 fn broken(check: &Check) -> Vec<Guarantee> {
-    let report = Check { time_limit: Some(Duration::from_secs(120)), ..check.clone() }.run();
+    let report = Check { time_limit: Some(Duration::from_mins(2)), ..check.clone() }.run();
     assert!(report.complete, "{:?}", check.design.choices);
     for (&guarantee, found) in &report.counterexamples {
         let saved: Scenario = found.scenario.to_string().parse().unwrap();

@@ -294,7 +294,7 @@ async fn node_whose_clock_is_five_minutes_slow_keeps_its_jobs_and_shows_its_skew
     let ahead = || {
         jobproof_manager::Timestamp::default()
             + std::time::UNIX_EPOCH.elapsed().unwrap()
-            + Duration::from_secs(300)
+            + Duration::from_mins(5)
     };
     let store = MemoryStore::with_clock(Arc::new(ahead));
     let start = async || {

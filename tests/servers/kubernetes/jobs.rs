@@ -205,7 +205,7 @@ fn thousand_live_jobs_cost_no_call_for_any_job_while_nothing_changes() {
     let node = cluster.serve("a");
     let id = node.run("run --file job.toml --set word=run").ok();
     node.run("run --file job.toml --set word=wait").ok();
-    let deadline = Instant::now() + Duration::from_secs(300);
+    let deadline = Instant::now() + Duration::from_mins(5);
     let running = || {
         node.show(&id)["children"]
             .as_array()

@@ -137,7 +137,7 @@ impl Arena for Database {
 #[test]
 fn nothing_runs_twice_and_neither_a_job_nor_a_stop_is_lost() {
     let (home, mut database) = (Home::new(), Database::start(""));
-    let aftermath = chaos::run(&home, &mut database, 64, Duration::from_secs(120));
+    let aftermath = chaos::run(&home, &mut database, 64, Duration::from_mins(2));
     aftermath.assert_sound(&home, 5000);
     for name in 0..SCHEDULES {
         let source = Some(format!("schedule:s{name}").into());
