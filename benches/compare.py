@@ -36,7 +36,7 @@ class Race:
 def install() -> None:
     (HOME / "node").mkdir(exist_ok=True)
     shutil.copy(PEERS / "package.json", HOME / "node")
-    subprocess.run(["npm", "install", "--silent"], cwd=HOME / "node", env=ENV, check=True)
+    subprocess.run(["npm", "install", "--silent"], cwd=HOME / "node", check=True)
     for crate in ["apalis", "turmoil"]:
         shutil.copytree(PEERS / crate, HOME / crate, dirs_exist_ok=True)
         build = ["cargo", "build", "--quiet", "--release", "--target-dir", str(HOME / "target")]
